@@ -1,0 +1,186 @@
+-- Checks and help
+
+-- What the CTE named `pass_facts` shows about each run, as `run, severity, code, message`.
+CREATE MACRO tt.main._trace_findings(pass_facts) AS TABLE
+WITH _tt_run_facts AS (
+    SELECT
+        run,
+        bool_or(pass_kind = 'warmup') AS has_warmup,
+        bool_or(pass_kind = 'decode') AS has_decode,
+        bool_and(is_experts_only) AS is_experts_only,
+        bool_or(lacks_ids AND pass_kind = 'prompt') AS prompt_lacks_ids,
+        bool_or(lacks_ids AND pass_kind = 'decode') AS decode_lacks_ids,
+        max(pass_id) FILTER (is_truncated) AS truncated_pass,
+        max(operation_count) FILTER (is_truncated) AS truncated_after,
+        min(unknown_op) AS unknown_op,
+        min(mislabelled_op) AS mislabelled_op,
+        min(time_falls_at) AS time_falls_at
+    FROM query_table(pass_facts)
+    GROUP BY run
+)
+SELECT run, unnest([
+    if(has_warmup, {severity: 'note', code: 'warmup_pass', message:
+        'The first pass is llama.cpp''s warm-up, which uses every expert. Macros that count leave it out; '
+        || 'in your own SQL, filter on pass_kind.'}, NULL),
+    if(is_experts_only, {severity: 'note', code: 'experts_only', message:
+        'Only expert ops were logged. Routing and cache results are whole; for dense weights and op times, '
+        || 'record all ops.'}, NULL),
+    if(prompt_lacks_ids OR decode_lacks_ids, {
+        severity: if(has_decode AND NOT decode_lacks_ids, 'note', 'warning'), code: 'incomplete_expert_ids', message:
+        if(decode_lacks_ids, 'Decode passes log fewer experts than they used, so expert counts are lower bounds. '
+            || 'Record the run again with a tracer that logs expert ids.',
+            'The prompt logs fewer experts than it used, so its counts are lower bounds. Count decode passes.')
+    }, NULL),
+    if(NOT has_decode, {severity: 'warning', code: 'no_decode_passes', message:
+        'Nothing was generated, so macros count the prompt. Record a run that generates tokens, such as with -n 100.'
+    }, NULL),
+    if(truncated_pass IS NOT NULL, {severity: 'warning', code: 'truncated_pass', message: format(
+        'The last pass stops after {} ops: the run was killed or is still going. '
+        || 'For exact per-token figures, keep the ops WHERE pass_id < {}.', truncated_after, truncated_pass)}, NULL),
+    if(unknown_op IS NOT NULL, {severity: 'warning', code: 'unknown_ops', message: format(
+        'Some op codes, such as {}, are past the table. The tracer may number ops like a later ggml, '
+        || 'which shifts other names too: check operation_type against dst_name.', unknown_op)}, NULL),
+    if(time_falls_at IS NOT NULL, {severity: 'warning', code: 'time_goes_back', message: format(
+        'The timestamp falls at entry {}, so times around it are wrong. The file may hold two runs: '
+        || 'filter on entry_id to take one.', time_falls_at)}, NULL),
+    if(mislabelled_op IS NOT NULL, {severity: 'error', code: 'mislabelled_ops', message: format(
+        'Op names are shifted ({}), so bytes read and op statistics are wrong. '
+        || 'Read the binary trace, or export it again with the right op table.', mislabelled_op)}, NULL)
+], recursive := true)
+FROM _tt_run_facts;
+
+-- What the sources in the CTE named `sources` and the map in `map_rows` show about each other.
+CREATE MACRO tt.main._map_findings(sources, pass_facts, map_rows) AS TABLE
+WITH _tt_tensors AS MATERIALIZED (FROM tt.main._tensors(map_rows)),
+_tt_matched AS MATERIALIZED (
+    FROM tt.main._matches(sources, '_tt_tensors')
+    JOIN query_table(sources) USING (run, logged_name, logged_offset, logged_size)
+),
+_tt_whole_runs AS (
+    SELECT run, max(pass_id) AS last_whole_pass, bool_and(is_experts_only) AS is_experts_only
+    FROM query_table(pass_facts)
+    WHERE NOT is_truncated
+    GROUP BY run
+),
+_tt_unread AS (
+    SELECT r.run, t.base_name
+    FROM _tt_whole_runs AS r
+    CROSS JOIN _tt_tensors AS t
+    ANTI JOIN _tt_matched AS m ON m.run = r.run AND m.tensor_id = t.tensor_id AND m.first_pass <= r.last_whole_pass
+    -- The sinks are a fifth source, which no record has room for.
+    WHERE if(r.is_experts_only, t.is_split, NOT contains(t.base_name, 'attn_sinks'))
+),
+_tt_overlapping AS (
+    SELECT tensor_name
+    FROM query_table(map_rows)
+    QUALIFY offset_start < max(offset_start + size_bytes) OVER (
+        PARTITION BY shard ORDER BY offset_start, size_bytes ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+)
+SELECT run, 'warning' AS severity, 'missing_weights' AS code, format(
+    '{} weights of the map, such as {}, are never read, so bytes and hotness are too low. '
+    || 'llama.cpp hides repacked weights from the tracer: record again with --no-repack.',
+    count(*), min(base_name)) AS message
+FROM _tt_unread
+GROUP BY run
+UNION ALL
+SELECT run, 'warning', 'unmapped_sources', format(
+    '{} sources on disk, such as {}, aren''t in the map and aren''t counted. Check that the map is this model''s.',
+    count(DISTINCT logged_name), min(logged_name))
+FROM _tt_matched
+WHERE tensor_id IS NULL AND EXISTS (FROM _tt_tensors)
+GROUP BY run
+UNION ALL
+SELECT run, 'error', 'map_overlaps', format(
+    '{} rows of the map, such as {}, overlap an earlier one: quantized tensors were probably sized as F32. '
+    || 'Pass the model''s GGUF as the map.', count(*), min(tensor_name))
+FROM (SELECT DISTINCT run FROM query_table(pass_facts)), _tt_overlapping
+GROUP BY run
+UNION ALL
+SELECT run, 'error', 'map_offsets_differ', format(
+    '{} weights are logged at another offset than the map''s ({}): its offsets may be relative to the data section. '
+    || 'Pass the model''s GGUF as the map.',
+    count(DISTINCT tensor_id), min(format('{} at {}, not {}', base_name, logged_offset, offset_start)))
+FROM _tt_matched
+WHERE NOT offset_agrees AND NOT is_view
+GROUP BY run
+UNION ALL
+SELECT run, 'error', 'map_sizes_differ', format(
+    '{} weights are logged with another size than the map''s ({}). Pass the GGUF that was traced as the map.',
+    count(DISTINCT tensor_id), min(format('{} with {} bytes, not {}', base_name, logged_size, size_bytes)))
+FROM _tt_matched
+WHERE NOT size_agrees AND NOT is_view
+GROUP BY run
+UNION ALL
+SELECT run, 'warning', 'truncated_names',
+    'Source names are cut to 19 bytes, which merges different weights. Macros tell them apart by offset; '
+    || 'in your own SQL, group by srcN_offset.'
+FROM query_table(sources)
+GROUP BY run
+HAVING max(strlen(logged_name)) = 19
+    AND bool_or(strlen(logged_name) = 19 AND NOT regexp_matches(logged_name, '\.(weight|bias)$'));
+
+-- One row per reason to doubt a trace or its map, the gravest first. No rows means none was found.
+-- - run: as in `read_tensor_trace`.
+-- - severity: `error` (results are wrong), `warning` (they may be) or `note`.
+-- - code: one of those in [Formats](formats.md#what-ttdiagnose-finds).
+-- - message: what was found, and what to do about it.
+-- Example: FROM tt.diagnose('tensor_trace.bin', 'model.gguf')
+CREATE MACRO tt.main.diagnose(trace, map := NULL) AS TABLE
+WITH _tt_checked_ops AS MATERIALIZED (
+    SELECT
+        run, entry_id, timestamp_ns, token_id, layer_id, pass_id, pass_kind, pass_tokens, operation_type, dst_name,
+        src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
+        src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory,
+        NULL::INTEGER[] AS expert_ids, num_experts, experts_complete
+    FROM tt.main._ops(trace, NULL)
+),
+_tt_falls AS (
+    SELECT a.run, a.pass_id, min(a.entry_id) AS time_falls_at
+    FROM (
+        SELECT run, pass_id, entry_id FROM _tt_checked_ops
+        QUALIFY timestamp_ns < lag(timestamp_ns) OVER (PARTITION BY run ORDER BY entry_id)
+    ) AS a
+    GROUP BY ALL
+),
+_tt_pass_totals AS (
+    SELECT
+        run, pass_id, pass_kind, pass_tokens,
+        count(*) AS operation_count,
+        arg_max(dst_name, entry_id) AS last_result,
+        bool_and(operation_type IN ('MUL_MAT_ID', 'ADD_ID')) AS is_experts_only,
+        bool_or(NOT coalesce(experts_complete, operation_type <> 'MUL_MAT_ID')) AS lacks_ids,
+        min(if(prefix(operation_type, 'UNKNOWN'), operation_type, NULL)) AS unknown_op,
+        min(CASE
+            WHEN dst_name = 'inp_embd' AND src0_name = 'token_embd.weight' AND operation_type <> 'GET_ROWS'
+                OR num_experts > 0 AND operation_type NOT IN ('MUL_MAT_ID', 'ADD_ID')
+            THEN dst_name || ' is made by ' || operation_type
+        END) AS mislabelled_op
+    FROM _tt_checked_ops
+    GROUP BY ALL
+),
+_tt_pass_facts AS MATERIALIZED (
+    SELECT
+        *,
+        lead(pass_id) OVER in_order IS NULL AND last_result <> 'result_output' AND coalesce(
+            operation_count < lag(operation_count) OVER in_order AND last_result <> lag(last_result) OVER in_order,
+            -- A run's only pass has no other to be held against.
+            pass_tokens IS NOT NULL AND NOT is_experts_only AND NOT prefix(last_result, 'result_')
+        ) AS is_truncated
+    FROM _tt_pass_totals
+    LEFT JOIN _tt_falls USING (run, pass_id)
+    WINDOW in_order AS (PARTITION BY run ORDER BY pass_id)
+),
+_tt_checked_sources AS MATERIALIZED (
+    SELECT run, logged_name, logged_offset, logged_size, min(pass_id) AS first_pass
+    FROM tt.main._disk_sources('_tt_checked_ops', NULL)
+    GROUP BY ALL
+),
+_tt_map AS MATERIALIZED (FROM tt.main._optional_map(map)),
+_tt_findings AS (
+    FROM tt.main._trace_findings('_tt_pass_facts')
+    UNION ALL
+    FROM tt.main._map_findings('_tt_checked_sources', '_tt_pass_facts', '_tt_map')
+)
+FROM _tt_findings
+WHERE code IS NOT NULL
+ORDER BY run, list_position(['error', 'warning', 'note'], severity), code;

@@ -1,0 +1,86 @@
+-- Sources
+--
+-- Two rules hold in every file. CTE names start with _tt_, since a macro's CTE hides a user's table
+-- of the same name. A column that is named like a parameter is qualified, or the parameter
+-- replaces it.
+
+-- A trace's ops, from files or a table. It checks `passes`, but leaves the filtering to the caller.
+CREATE MACRO tt.main._ops(trace, passes) AS TABLE
+FROM query(_tt_source(trace, 'trace', 'read_tensor_trace') || _tt_check_passes(passes));
+
+-- One row, or an error as the query is bound: an error() in WHERE never fires on empty input.
+CREATE MACRO tt.main._require(holds, message) AS TABLE
+FROM query('SELECT true AS _tt_holds' || _tt_require(holds, message));
+
+-- Whether a macro that shows every kind by default shows this one.
+CREATE MACRO tt.main._is_shown(passes, kind) AS
+passes IS NULL OR contains(passes::VARCHAR, kind);
+
+-- Whether a macro that counts takes this kind: only one-token passes log all their experts.
+CREATE MACRO tt.main._is_counted(passes, kind, has_decode) AS
+CASE
+    WHEN passes IS NOT NULL THEN contains(passes::VARCHAR, kind)
+    WHEN has_decode THEN kind = 'decode'
+    ELSE kind = 'prompt'
+END;
+
+-- The counted passes of the CTE named `ops`, numbered from 1 without gaps.
+CREATE MACRO tt.main._counted_passes(ops, passes) AS TABLE
+WITH _tt_counted AS (
+    SELECT run, pass_id
+    FROM (SELECT DISTINCT run, pass_id, pass_kind FROM query_table(ops))
+    QUALIFY tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run))
+)
+SELECT
+    run, pass_id,
+    row_number() OVER (PARTITION BY run ORDER BY pass_id) AS pass_number,
+    count(*) OVER (PARTITION BY run) AS pass_count
+FROM _tt_counted;
+
+-- A map's rows, numbered, with each stack of experts split even if the table had it whole.
+CREATE MACRO tt.main._map(map) AS TABLE
+WITH _tt_listed AS (
+    SELECT
+        tensor_name, base_name, expert_id, layer_id, shard, offset_start, size_bytes, shape, ggml_type,
+        if(expert_id IS NULL AND suffix(base_name, '_exps.weight'), nullif(shape[3], 0), NULL) AS experts,
+        unnest(range(coalesce(experts, 1))) AS slice
+    FROM query(_tt_source(map, 'map', 'read_memory_map'))
+)
+SELECT
+    row_number() OVER () AS row_id,
+    tensor_name || if(experts IS NULL, '', '[' || slice || ']') AS tensor_name,
+    base_name,
+    if(experts IS NULL, expert_id, slice)::SMALLINT AS expert_id,
+    layer_id,
+    shard,
+    (offset_start + coalesce(slice * (size_bytes // experts), 0))::BIGINT AS offset_start,
+    coalesce(size_bytes // coalesce(experts, 1), 0)::BIGINT AS size_bytes,
+    if(experts IS NULL, shape, shape[:2]) AS shape,
+    ggml_type
+FROM _tt_listed;
+
+-- The same, and no rows where `map` is NULL.
+CREATE MACRO tt.main._optional_map(map) AS TABLE
+WITH _tt_given_map AS (
+    FROM query(CASE WHEN map IS NOT NULL THEN _tt_source(map, 'map', 'read_memory_map') ELSE $$
+        SELECT
+            '' AS tensor_name, '' AS base_name, 0 AS expert_id, 0::SMALLINT AS layer_id, 0 AS shard,
+            0 AS offset_start, 0 AS size_bytes, [0] AS shape, '' AS ggml_type
+        WHERE false
+    $$ END)
+)
+FROM tt.main._map('_tt_given_map');
+
+-- One row for each whole tensor in the CTE named `map_rows`. `parts` are its slices, or its rows.
+CREATE MACRO tt.main._tensors(map_rows) AS TABLE
+SELECT
+    base_name,
+    min(row_id) AS tensor_id,
+    min(shard) AS shard,
+    min(offset_start) AS offset_start,
+    max(offset_start + size_bytes) AS offset_end,
+    sum(size_bytes)::BIGINT AS size_bytes,
+    count(expert_id) > 0 AS is_split,
+    if(count(expert_id) > 0, count(*), min(shape[-1])) AS parts
+FROM query_table(map_rows)
+GROUP BY base_name;

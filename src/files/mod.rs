@@ -1,0 +1,92 @@
+//! From paths to bytes: permission, globs, decompression, text encodings and mapping.
+
+pub mod json;
+mod mapping;
+pub mod numbers;
+mod paths;
+mod sigbus;
+mod stream;
+pub mod text;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+pub use self::mapping::{Mapping, data_ranges, prefetch};
+pub use self::paths::{file_name, is_folder, is_url, natural_order, parent};
+pub use self::stream::Stream;
+use crate::error::{Error, InFile, Result};
+
+/// The host's say over what a query may read.
+pub trait Gatekeeper: Send + Sync {
+    /// Why `path` may not be read, whether or not it exists.
+    fn refusal(&self, path: &str) -> Option<String>;
+    fn open_url(&self, url: &str) -> Result<Box<dyn Read + Send>>;
+}
+
+/// The only way that readers reach a file.
+#[derive(Clone)]
+pub struct Files {
+    gatekeeper: Option<Arc<dyn Gatekeeper>>,
+}
+
+impl Files {
+    /// Local files without restriction, for hosts that can't tell us theirs.
+    pub fn local() -> Self {
+        Self { gatekeeper: None }
+    }
+
+    pub fn behind(gatekeeper: Arc<dyn Gatekeeper>) -> Self {
+        Self { gatekeeper: Some(gatekeeper) }
+    }
+
+    /// The content of a file or URL, decompressed.
+    pub fn stream(&self, path: &str) -> Result<Stream> {
+        let raw = match &self.gatekeeper {
+            _ if !is_url(path) => Box::new(self.open_local(path)?),
+            Some(gatekeeper) => gatekeeper.open_url(path)?,
+            None => return Err(Error::in_file(path, "reading a URL needs DuckDB 1.5.6 or later")),
+        };
+        Stream::decompressed(raw).in_file(path)
+    }
+
+    pub fn open_local(&self, path: &str) -> Result<File> {
+        self.permit(path)?;
+        // Opening a pipe would wait for its writer.
+        if !fs::metadata(path).in_file(path)?.is_file() {
+            return Err(Error::in_file(path, "not a regular file; name a file on disk"));
+        }
+        File::open(path).in_file(path)
+    }
+
+    fn permit(&self, path: &str) -> Result<()> {
+        let Some(gatekeeper) = &self.gatekeeper else { return Ok(()) };
+        // The host answers by opening a file, so for anything else we ask about a file inside it.
+        let refusal = match fs::metadata(path) {
+            Ok(metadata) if !metadata.is_file() => gatekeeper.refusal(&format!("{path}/*")),
+            _ => gatekeeper.refusal(path),
+        };
+        refusal.map_or(Ok(()), |reason| {
+            let cure = "see the settings enable_external_access and allowed_directories";
+            Err(Error::in_file(path, format!("permission denied: {reason}; {cure}")))
+        })
+    }
+}
+
+/// What the file system says about a file. A new stamp proves a change; the same one proves
+/// nothing, since a writer's shared mapping moves none of this at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub identity: (u64, u64),
+    pub len: u64,
+    times: [i64; 4],
+}
+
+impl Stamp {
+    pub fn of(path: &str) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        Some(Self { identity: (file.dev(), file.ino()), len: file.len(), times })
+    }
+}

@@ -1,0 +1,134 @@
+//! Turns what the user typed into paths: `~`, globs and folders.
+
+use std::cmp::Ordering;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::Files;
+use crate::error::{Error, InFile, Result};
+
+const MAX_FILES: usize = 50_000;
+
+impl Files {
+    /// The files, folders and URLs that the patterns name, in order and each once.
+    pub fn expand(&self, patterns: &[String]) -> Result<Vec<String>> {
+        let mut seen = std::collections::HashSet::new();
+        let mut paths = Vec::new();
+        for pattern in patterns {
+            paths.extend(self.expand_one(pattern)?.into_iter().filter(|p| seen.insert(p.clone())));
+        }
+        Ok(paths)
+    }
+
+    fn expand_one(&self, pattern: &str) -> Result<Vec<String>> {
+        if is_url(pattern) {
+            return Ok(vec![pattern.to_owned()]);
+        }
+        let pattern = with_home(pattern);
+        self.permit(&pattern)?;
+        if Path::new(&pattern).exists() {
+            return Ok(vec![pattern]);
+        }
+        if !pattern.contains(['*', '?', '[']) {
+            let folder = std::env::current_dir().unwrap_or_default();
+            let hint = format!("relative paths start from {}", folder.display());
+            return Err(Error::in_file(&pattern, format!("no such file or folder ({hint})")));
+        }
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let paths = sorted(&pattern, glob::glob_with(&pattern, options).in_file(&pattern)?)?;
+        if paths.is_empty() {
+            return Err(Error::in_file(&pattern, "no files match this pattern"));
+        }
+        paths.iter().try_for_each(|path| self.permit(path))?;
+        Ok(paths)
+    }
+
+    /// A folder's entries, without the hidden ones.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.permit(folder)?;
+        let entries = fs::read_dir(folder).in_file(folder)?;
+        let mut paths = sorted(folder, entries.map(|entry| entry.map(|entry| entry.path())))?;
+        paths.retain(|path| !file_name(path).starts_with('.'));
+        Ok(paths)
+    }
+}
+
+fn sorted(
+    origin: &str,
+    paths: impl Iterator<Item = Result<PathBuf, impl std::fmt::Display>>,
+) -> Result<Vec<String>> {
+    let as_text = |path: PathBuf| {
+        let not_text = |name| Error::in_file(origin, format!("{name:?} isn't UTF-8; rename it"));
+        path.into_os_string().into_string().map_err(not_text)
+    };
+    let paths = paths.take(MAX_FILES + 1).map(|path| as_text(path.in_file(origin)?));
+    let mut paths = paths.collect::<Result<Vec<_>>>()?;
+    if paths.len() > MAX_FILES {
+        let problem = format!("more files than the limit of {MAX_FILES}; narrow the pattern");
+        return Err(Error::in_file(origin, problem));
+    }
+    paths.sort_by(|a, b| natural_order(a, b));
+    Ok(paths)
+}
+
+fn with_home(path: &str) -> String {
+    match (path.strip_prefix('~'), std::env::home_dir()) {
+        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
+            format!("{}{rest}", home.display())
+        }
+        _ => path.to_owned(),
+    }
+}
+
+/// Orders `token-9` before `token-10`.
+pub fn natural_order(a: &str, b: &str) -> Ordering {
+    fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
+        let pieces = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+        pieces.map(|piece| match piece[0].is_ascii_digit() {
+            true => {
+                let digits = &piece[piece.iter().take_while(|digit| **digit == b'0').count()..];
+                (digits.len(), digits)
+            }
+            false => (usize::MAX, piece),
+        })
+    }
+    pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
+}
+
+pub fn is_url(path: &str) -> bool {
+    let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    path.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+pub fn is_folder(path: &str) -> bool {
+    Path::new(path).is_dir()
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+}
+
+pub fn parent(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some(("", _)) => "/",
+        Some((folder, _)) => folder,
+        None => ".",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_in_names_sort_by_value() {
+        let mut names =
+            ["token-100000.json", "token-99999.json", "token-2.json", "token-00001.json"];
+        names.sort_by(|a, b| natural_order(a, b));
+        assert_eq!(
+            names,
+            ["token-00001.json", "token-2.json", "token-99999.json", "token-100000.json"]
+        );
+    }
+}

@@ -1,0 +1,132 @@
+//! What the macros need and SQL can't say well: turning an argument into safe SQL for `query()`.
+
+use std::path::Path;
+
+use super::arguments::{as_sql, texts};
+use crate::error::{Error, Result};
+use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
+use crate::{files, trace};
+
+const PASS_KINDS: [&str; 3] = ["warmup", "prompt", "decode"];
+const FILE_ENDINGS: [&str; 11] =
+    ["bin", "json", "jsonl", "zst", "zstd", "gz", "gguf", "csv", "tsv", "txt", "parquet"];
+
+pub const ALL: &[ScalarFunction] = &[
+    ScalarFunction {
+        name: "_tt_source",
+        parameters: &[
+            ("source", SqlType::Any),
+            ("role", SqlType::Varchar),
+            ("reader", SqlType::Varchar),
+        ],
+        returns: SqlType::Varchar,
+        run: |arguments, output| {
+            each_row(arguments, output, |[source, role, reader]| {
+                source_sql(
+                    source,
+                    role.as_str().unwrap_or_default(),
+                    reader.as_str().unwrap_or_default(),
+                )
+            })
+        },
+    },
+    ScalarFunction {
+        name: "_tt_check_passes",
+        parameters: &[("passes", SqlType::Any)],
+        returns: SqlType::Varchar,
+        run: |arguments, output| each_row(arguments, output, |[passes]| check_passes(passes)),
+    },
+    ScalarFunction {
+        name: "_tt_require",
+        parameters: &[("holds", SqlType::Boolean), ("message", SqlType::Varchar)],
+        returns: SqlType::Varchar,
+        run: |arguments, output| {
+            each_row(arguments, output, |[holds, message]| match holds.as_bool() {
+                Some(true) => Ok(String::new()),
+                _ => Err(Error::new(message.as_str().unwrap_or("an argument is NULL"))),
+            })
+        },
+    },
+    ScalarFunction {
+        name: "_tt_may_open_pass",
+        parameters: &[("run", SqlType::Varchar), ("pass_id", SqlType::Integer)],
+        returns: SqlType::Boolean,
+        run: may_open_pass,
+    },
+];
+
+fn each_row<const N: usize>(
+    arguments: &[Input],
+    output: &mut Output,
+    compute: impl Fn(&[Value; N]) -> Result<String>,
+) -> Result<()> {
+    for row in arguments[0].rows() {
+        let mut values = [const { Value::Null }; N];
+        for (value, argument) in values.iter_mut().zip(arguments) {
+            *value = argument.value(row)?;
+        }
+        output.push(compute(&values)?);
+    }
+    Ok(())
+}
+
+/// True for at least one row of every pass and for few others, so that a filter can drop most ops
+/// before an aggregate and still leave each pass to be counted.
+fn may_open_pass(arguments: &[Input], output: &mut Output) -> Result<()> {
+    let (runs, passes) = (&arguments[0], &arguments[1]);
+    let differs =
+        |row| passes.integer(row) != passes.integer(row - 1) || !runs.is_same_text(row, row - 1);
+    output.extend(runs.rows().map(|row| row == 0 || differs(row)));
+    Ok(())
+}
+
+/// A query for a macro's input: files through `reader`, Parquet, or a table, view or CTE.
+fn source_sql(source: &Value, role: &str, reader: &str) -> Result<String> {
+    let Some(names) = texts(source) else {
+        let takes = "a path, a list of paths, or the name of a table, view or CTE";
+        return Err(Error::new(format!("{role} must be {takes}, not {}", as_sql(source))));
+    };
+    if let Some(table) = source.as_str().and_then(table_name) {
+        return Ok(format!("FROM {table}"));
+    }
+    let is_parquet = names.iter().all(|name| name.to_lowercase().ends_with(".parquet"));
+    Ok(format!("FROM {}({})", if is_parquet { "read_parquet" } else { reader }, as_sql(source)))
+}
+
+/// The quoted name, unless `text` is a path. A bare folder name counts as a table's: the catalog
+/// has the first say, and [`reader_for_unknown_table`] the second.
+fn table_name(text: &str) -> Option<String> {
+    let ending = text.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
+    let is_path = text.contains(['/', '*', '?', '['])
+        || text.starts_with(['~', '.'])
+        || ending.is_some_and(|ending| {
+            FILE_ENDINGS.contains(&ending.as_str()) || files::is_folder(text)
+        })
+        || Path::new(text).is_file();
+    let (mut parts, mut is_quoted) = (vec![String::new()], false);
+    let mut characters = text.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '"' if !(is_quoted && characters.next_if_eq(&'"').is_some()) => is_quoted = !is_quoted,
+            '.' if !is_quoted => parts.push(String::new()),
+            _ => parts.last_mut()?.push(character),
+        }
+    }
+    let is_name = !is_quoted && parts.len() <= 3 && parts.iter().all(|part| !part.is_empty());
+    let quoted = parts.iter().map(|part| format!("\"{}\"", part.replace('"', "\"\"")));
+    (is_name && (!is_path || text.ends_with('"'))).then(|| quoted.collect::<Vec<_>>().join("."))
+}
+
+pub fn reader_for_unknown_table(name: &str) -> Option<&'static str> {
+    (!name.contains(['/', '.']) && trace::holds_traces(name)).then_some("read_tensor_trace")
+}
+
+/// Gives an empty text, to be appended to a `query()` argument: that fails even on empty input.
+fn check_passes(passes: &Value) -> Result<String> {
+    let is_known = |kind: &String| PASS_KINDS.contains(&kind.as_str());
+    if passes.is_null() || texts(passes).is_some_and(|kinds| kinds.iter().all(is_known)) {
+        return Ok(String::new());
+    }
+    let cure = "list any of 'warmup', 'prompt' and 'decode'";
+    Err(Error::new(format!("unknown pass kind in passes := {}; {cure}", as_sql(passes))))
+}

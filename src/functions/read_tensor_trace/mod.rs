@@ -1,0 +1,101 @@
+//! `read_tensor_trace(path)`.
+
+mod columns;
+
+use self::columns::{RUN, TraceColumn};
+use super::column::About;
+use super::{Documented, arguments};
+use crate::error::Result;
+use crate::files::Files;
+use crate::help::Help;
+use crate::host::{Call, Output, SqlType, TableFunction};
+use crate::trace::{self, Depth, Format, Op, Options, Scan, Worker};
+
+const ABOUT: About = About {
+    parameters: "path, ignore_errors := false, format := 'auto', warmup := NULL",
+    description: "One row per op, in file order. `path` is a file, a glob, a folder or a list of \
+                  them. The format (`'bin1024'`, `'bin256'`, `'json'`) and compression are told \
+                  from the content. `ignore_errors` skips damaged records. `warmup` says whether \
+                  the first pass is a warm-up, in place of the guess.",
+    example: "FROM read_tensor_trace('tensor_trace.bin') WHERE layer_id = 3 LIMIT 10",
+};
+
+/// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
+/// from one column to the next.
+const TILE_OPS: usize = 64;
+
+pub struct ReadTensorTrace {
+    files: Files,
+    paths: Vec<String>,
+    options: Options,
+    estimated_rows: u64,
+}
+
+impl TableFunction for ReadTensorTrace {
+    const NAME: &'static str = "read_tensor_trace";
+    const POSITIONAL: &'static [SqlType] = &[SqlType::Any];
+    const NAMED: &'static [(&'static str, SqlType)] = &[
+        ("ignore_errors", SqlType::Boolean),
+        ("format", SqlType::Varchar),
+        ("warmup", SqlType::Boolean),
+    ];
+    type Scan = (Scan, Vec<&'static TraceColumn>);
+    type Worker = Worker;
+
+    fn columns() -> Vec<(&'static str, SqlType)> {
+        columns::all().map(|(_, column)| (column.name, column.sql_type)).collect()
+    }
+
+    fn bind(call: Call) -> Result<Self> {
+        let paths = arguments::paths(Self::NAME, &call.positional[0])?;
+        let options = Options {
+            ignore_errors: call.named("ignore_errors").as_bool().unwrap_or(false),
+            format: Format::parse(call.named("format").as_str().unwrap_or("auto"))?,
+            warmup: call.named("warmup").as_bool(),
+        };
+        let estimated_rows = trace::estimate_rows(&call.files, &paths, options)?;
+        Ok(Self { files: call.files, paths, options, estimated_rows })
+    }
+
+    fn estimated_rows(&self) -> Option<u64> {
+        Some(self.estimated_rows)
+    }
+
+    fn start(&self, projection: &[usize]) -> Result<Self::Scan> {
+        let all: Vec<_> = columns::all().collect();
+        let depth = projection.iter().map(|at| all[*at].0).max().unwrap_or(Depth::Header);
+        let scan = Scan::start(&self.files, &self.paths, self.options, depth)?;
+        Ok((scan, projection.iter().map(|at| all[*at].1).collect()))
+    }
+
+    fn max_threads((scan, _): &Self::Scan) -> usize {
+        scan.tasks()
+    }
+
+    fn fill(
+        (scan, columns): &Self::Scan,
+        worker: &mut Worker,
+        outputs: &mut [Output],
+    ) -> Result<()> {
+        scan.next(worker, |run, ops| fill_block(run, ops, columns, outputs)).map(drop)
+    }
+}
+
+fn fill_block(run: &str, ops: &[Op], columns: &[&TraceColumn], outputs: &mut [Output]) {
+    for (_, output) in
+        columns.iter().zip(&mut *outputs).filter(|(column, _)| column.name == RUN.name)
+    {
+        output.repeat(run, ops.len());
+    }
+    for tile in ops.chunks(TILE_OPS) {
+        for (column, output) in columns.iter().zip(&mut *outputs) {
+            (column.fill)(tile, output);
+        }
+    }
+}
+
+impl Documented for ReadTensorTrace {
+    fn help() -> Help {
+        ABOUT.help(Self::NAME, columns::all().map(|(_, column)| column))
+    }
+}

@@ -1,0 +1,133 @@
+//! Reads an argument vector of a scalar function. The host flattens these before the call.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use libduckdb_sys as ffi;
+
+use super::text::Label;
+use super::types::LogicalType;
+use super::{Value, take_c_string};
+use crate::error::{Error, Result};
+
+pub struct Input<'a> {
+    type_id: ffi::duckdb_type,
+    len: usize,
+    data: *const u8,
+    /// Null when every row is valid.
+    validity: *const u64,
+    /// A list's items, or a struct's fields.
+    children: Vec<(String, Input<'a>)>,
+    chunk: PhantomData<&'a ()>,
+}
+
+impl<'a> Input<'a> {
+    /// # Safety
+    /// `raw` must be a flat vector of `len` rows that outlives `'a`.
+    pub(super) unsafe fn new(raw: ffi::duckdb_vector, len: usize) -> Self {
+        // SAFETY: the children of a flat vector are flat, with the lengths asked for here.
+        unsafe {
+            let sql_type = LogicalType(ffi::duckdb_vector_get_column_type(raw));
+            let type_id = ffi::duckdb_get_type_id(sql_type.0);
+            let children = match type_id {
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST => {
+                    let len = ffi::duckdb_list_vector_get_size(raw) as usize;
+                    vec![(String::new(), Self::new(ffi::duckdb_list_vector_get_child(raw), len))]
+                }
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => {
+                    let field = |index| {
+                        let name = ffi::duckdb_struct_type_child_name(sql_type.0, index);
+                        let vector = ffi::duckdb_struct_vector_get_child(raw, index);
+                        (take_c_string(name), Self::new(vector, len))
+                    };
+                    (0..ffi::duckdb_struct_type_child_count(sql_type.0)).map(field).collect()
+                }
+                _ => Vec::new(),
+            };
+            let data = match type_id {
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => std::ptr::null(),
+                _ => ffi::duckdb_vector_get_data(raw).cast_const().cast(),
+            };
+            let validity = ffi::duckdb_vector_get_validity(raw);
+            Self { type_id, len, data, validity, children, chunk: PhantomData }
+        }
+    }
+
+    pub fn rows(&self) -> Range<usize> {
+        0..self.len
+    }
+
+    #[inline]
+    pub fn text(&self, row: usize) -> Option<&'a str> {
+        let text = self.cell::<Label>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, row)?;
+        // SAFETY: a valid row's text lives as long as its vector, and a VARCHAR is UTF-8.
+        Some(unsafe { std::str::from_utf8_unchecked(text.bytes()) })
+    }
+
+    /// Quick where both rows are copies of one constant.
+    #[inline]
+    pub fn is_same_text(&self, row: usize, other: usize) -> bool {
+        let label = |row| self.cell::<Label>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, row);
+        label(row) == label(other) || self.text(row) == self.text(other)
+    }
+
+    #[inline]
+    pub fn integer(&self, row: usize) -> Option<i32> {
+        self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER, row).copied()
+    }
+
+    #[inline]
+    pub fn bigint(&self, row: usize) -> Option<i64> {
+        self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT, row).copied()
+    }
+
+    /// The vector that holds a list's items, and this row's share of it.
+    pub fn list(&self, row: usize) -> Option<(&Self, Range<usize>)> {
+        let entry = self.cell::<ffi::duckdb_list_entry>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST, row)?;
+        let start = entry.offset as usize;
+        Some((&self.children[0].1, start..start + entry.length as usize))
+    }
+
+    /// Copies a row out, whatever its type.
+    pub fn value(&self, row: usize) -> Result<Value> {
+        let id = self.type_id;
+        Ok(match id {
+            _ if !self.is_valid(row) => Value::Null,
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => {
+                self.cell::<u8>(id, row).map(|b| *b != 0).into()
+            }
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT => self.cell::<i8>(id, row).copied().into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT => self.cell::<i16>(id, row).copied().into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER => self.integer(row).into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT => self.bigint(row).into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE => self.cell::<f64>(id, row).copied().into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR => self.text(row).into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST => match self.list(row) {
+                Some((items, rows)) => rows.map(|row| items.value(row)).collect::<Result<_>>()?,
+                None => Value::Null,
+            },
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => {
+                let field = |(name, field): &(String, Self)| Ok((name.clone(), field.value(row)?));
+                Value::Object(self.children.iter().map(field).collect::<Result<_>>()?)
+            }
+            _ => return Err(Error::new("an argument has a type that tensor_trace doesn't take")),
+        })
+    }
+
+    #[inline]
+    fn is_valid(&self, row: usize) -> bool {
+        assert!(row < self.len, "row {row} is past the vector");
+        // SAFETY: a validity mask has a bit for each row.
+        self.validity.is_null() || unsafe { *self.validity.add(row / 64) } >> (row % 64) & 1 == 1
+    }
+
+    /// `T` is how the host stores `type_id`.
+    #[inline]
+    fn cell<T>(&self, type_id: ffi::duckdb_type, row: usize) -> Option<&'a T> {
+        self.is_valid(row).then(|| {
+            assert_eq!(self.type_id, type_id, "an argument was read as another type");
+            // SAFETY: the type and the row were just checked.
+            unsafe { &*self.data.cast::<T>().add(row) }
+        })
+    }
+}

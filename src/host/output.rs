@@ -1,0 +1,168 @@
+//! Writes a result vector from front to back.
+
+use std::marker::PhantomData;
+
+use libduckdb_sys as ffi;
+use zerocopy::{Immutable, IntoBytes};
+
+use super::SqlType;
+use super::text::TextHeap;
+
+pub struct Output<'a> {
+    pub(super) raw: ffi::duckdb_vector,
+    pub(super) sql_type: SqlType,
+    data: *mut u8,
+    /// Null until the first NULL.
+    validity: *mut u64,
+    len: usize,
+    capacity: usize,
+    pub(super) heap: TextHeap,
+    /// The items of all lists so far, which reach the host in one copy at the end.
+    list_bytes: Vec<u8>,
+    list_items: usize,
+    chunk: PhantomData<&'a mut ()>,
+}
+
+/// A Rust value that can fill a row.
+///
+/// # Safety
+/// `Stored` must be how the host stores `TYPE`, and all zeros must be a valid `Stored`.
+pub unsafe trait Cell {
+    const TYPE: SqlType;
+    type Stored;
+
+    /// `None` is NULL.
+    fn store(self, output: &mut Output) -> Option<Self::Stored>;
+}
+
+impl Output<'_> {
+    /// # Safety
+    /// `raw` must be a flat vector of `sql_type` with room for `capacity` rows, all marked valid.
+    pub(super) unsafe fn new(raw: ffi::duckdb_vector, sql_type: SqlType, capacity: usize) -> Self {
+        Self {
+            raw,
+            sql_type,
+            // SAFETY: as the caller promises.
+            data: unsafe { ffi::duckdb_vector_get_data(raw) }.cast(),
+            validity: std::ptr::null_mut(),
+            len: 0,
+            capacity,
+            heap: TextHeap::default(),
+            list_bytes: Vec::new(),
+            list_items: 0,
+            chunk: PhantomData,
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn push<T: Cell>(&mut self, value: T) {
+        self.extend([value]);
+    }
+
+    #[inline]
+    pub fn extend<T: Cell>(&mut self, values: impl IntoIterator<Item = T>) {
+        assert_eq!(T::TYPE, self.sql_type, "a column was filled with another type");
+        let (data, capacity, mut row) = (self.data.cast::<T::Stored>(), self.capacity, self.len);
+        for value in values {
+            assert!(row < capacity, "a vector was overfilled");
+            // SAFETY: the type and the row were just checked; `Cell` vouches for zeros.
+            unsafe {
+                let stored = value.store(self).unwrap_or_else(|| {
+                    self.set_null(row);
+                    std::mem::zeroed()
+                });
+                data.add(row).write(stored);
+            }
+            row += 1;
+        }
+        self.len = row;
+    }
+
+    /// # Safety
+    /// `row` must be below the capacity.
+    #[inline]
+    unsafe fn set_null(&mut self, row: usize) {
+        // SAFETY: once made writable, the mask has a bit for every row of the capacity.
+        unsafe {
+            if self.validity.is_null() {
+                ffi::duckdb_vector_ensure_validity_writable(self.raw);
+                self.validity = ffi::duckdb_vector_get_validity(self.raw);
+            }
+            *self.validity.add(row / 64) &= !(1 << (row % 64));
+        }
+    }
+
+    /// Completes the vector, and gives its number of rows.
+    pub(super) fn finish(self) -> usize {
+        if self.list_items > 0 {
+            // SAFETY: only `List` adds items, so this is a list vector of their type, and its child
+            // is given room before the copy.
+            unsafe {
+                let reserved = ffi::duckdb_list_vector_reserve(self.raw, self.list_items as u64);
+                assert_eq!(reserved, ffi::DuckDBSuccess, "no room for a list's items");
+                let items = ffi::duckdb_list_vector_get_child(self.raw);
+                let data = ffi::duckdb_vector_get_data(items).cast::<u8>();
+                data.copy_from_nonoverlapping(self.list_bytes.as_ptr(), self.list_bytes.len());
+                ffi::duckdb_list_vector_set_size(self.raw, self.list_items as u64);
+            }
+        }
+        self.len
+    }
+}
+
+macro_rules! stored_as_is {
+    ($($rust:ty => $sql:ident),*) => {$(
+        // SAFETY: the host stores each of these types as the plain value.
+        unsafe impl Cell for $rust {
+            const TYPE: SqlType = SqlType::$sql;
+            type Stored = Self;
+
+            #[inline]
+            fn store(self, _: &mut Output) -> Option<Self> {
+                Some(self)
+            }
+        }
+    )*};
+}
+
+stored_as_is!(
+    bool => Boolean, i8 => TinyInt, i16 => SmallInt, i32 => Integer, i64 => BigInt, u64 => UBigInt,
+    f64 => Double
+);
+
+// SAFETY: the type and its storage are `T`'s.
+unsafe impl<T: Cell> Cell for Option<T> {
+    const TYPE: SqlType = T::TYPE;
+    type Stored = T::Stored;
+
+    #[inline]
+    fn store(self, output: &mut Output) -> Option<T::Stored> {
+        self?.store(output)
+    }
+}
+
+/// A list of plain values.
+pub struct List<I>(pub I);
+
+// SAFETY: a list is stored as a range of its child vector, whose items are the plain values.
+unsafe impl<T, I> Cell for List<I>
+where
+    T: Cell<Stored = T> + IntoBytes + Immutable,
+    I: IntoIterator<Item = T>,
+{
+    const TYPE: SqlType = SqlType::List(&T::TYPE);
+    type Stored = ffi::duckdb_list_entry;
+
+    #[inline]
+    fn store(self, output: &mut Output) -> Option<Self::Stored> {
+        let offset = output.list_items as u64;
+        for item in self.0 {
+            output.list_bytes.extend_from_slice(item.as_bytes());
+            output.list_items += 1;
+        }
+        Some(ffi::duckdb_list_entry { offset, length: output.list_items as u64 - offset })
+    }
+}

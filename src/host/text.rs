@@ -1,0 +1,150 @@
+//! Strings as the host stores them, written without a call to the host for each.
+
+use libduckdb_sys as ffi;
+
+use super::{Cell, Output, SqlType};
+
+const INLINE_BYTES: usize = 12;
+const HEAP_BLOCK_BYTES: usize = 16 << 10;
+
+/// A string ready to be put in a vector: `duckdb_string_t`. Up to 12 bytes stand in `body`,
+/// padded with zeros; a longer string has its first four bytes there, and then its address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C, align(8))]
+pub struct Label {
+    len: u32,
+    body: [u8; INLINE_BYTES],
+}
+
+const _: () = assert!(size_of::<Label>() == size_of::<ffi::duckdb_string_t>());
+
+impl Label {
+    pub fn new(text: &'static str) -> Self {
+        Self::pointing_at(text.as_bytes())
+    }
+
+    /// A label of at most 12 bytes, made at compile time.
+    pub const fn short(text: &'static str) -> Self {
+        let mut body = [0; INLINE_BYTES];
+        body.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
+        Self { len: text.len() as u32, body }
+    }
+
+    #[inline]
+    fn pointing_at(bytes: &[u8]) -> Self {
+        let mut body = [0; INLINE_BYTES];
+        if bytes.len() <= INLINE_BYTES {
+            body[..bytes.len()].copy_from_slice(bytes);
+        } else {
+            body[..4].copy_from_slice(&bytes[..4]);
+            body[4..].copy_from_slice(&bytes.as_ptr().expose_provenance().to_ne_bytes());
+        }
+        Self { len: bytes.len() as u32, body }
+    }
+
+    fn address(&self) -> *mut u8 {
+        let [_, _, _, _, address @ ..] = self.body;
+        std::ptr::with_exposed_provenance_mut(usize::from_ne_bytes(address))
+    }
+
+    /// # Safety
+    /// A long string's bytes must still be where the label points.
+    #[inline]
+    pub(super) unsafe fn bytes(&self) -> &[u8] {
+        match self.len as usize {
+            len @ ..=INLINE_BYTES => &self.body[..len],
+            // SAFETY: as the caller promises.
+            len => unsafe { std::slice::from_raw_parts(self.address(), len) },
+        }
+    }
+}
+
+/// Unused bytes in the vector's own string heap.
+#[derive(Default)]
+pub(super) struct TextHeap {
+    next: *mut u8,
+    room: usize,
+}
+
+impl Output<'_> {
+    #[inline]
+    fn keep(&mut self, bytes: &[u8]) -> Label {
+        if bytes.len() <= INLINE_BYTES {
+            return Label::pointing_at(bytes);
+        }
+        if self.heap.room < bytes.len() {
+            self.grow_heap(bytes.len());
+        }
+        // SAFETY: the heap has room for the bytes, and lives as long as the vector.
+        let kept = unsafe {
+            let kept = std::slice::from_raw_parts_mut(self.heap.next, bytes.len());
+            self.heap.next = self.heap.next.add(bytes.len());
+            kept
+        };
+        self.heap.room -= bytes.len();
+        kept.copy_from_slice(bytes);
+        Label::pointing_at(kept)
+    }
+
+    /// The C API allocates string memory only by assigning a string, so this assigns a blank one
+    /// to the first row, takes its bytes, and puts the row back.
+    #[cold]
+    fn grow_heap(&mut self, at_least: usize) {
+        assert!(u32::try_from(at_least).is_ok(), "a value is over DuckDB's limit of 4 GiB");
+        let blank = vec![b' '; at_least.max(HEAP_BLOCK_BYTES)];
+        assert!(matches!(self.sql_type, SqlType::Varchar | SqlType::Blob) && self.capacity() > 0);
+        // SAFETY: the vector holds labels, and has a first row.
+        unsafe {
+            let first_row = ffi::duckdb_vector_get_data(self.raw).cast::<Label>();
+            let saved = first_row.cast::<std::mem::MaybeUninit<Label>>().read();
+            let (text, len) = (blank.as_ptr().cast(), blank.len() as u64);
+            ffi::duckdb_vector_assign_string_element_len(self.raw, 0, text, len);
+            self.heap = TextHeap { next: (*first_row).address(), room: blank.len() };
+            first_row.cast::<std::mem::MaybeUninit<Label>>().write(saved);
+        }
+    }
+}
+
+/// A VARCHAR from one of several origins.
+pub enum Text<'a> {
+    Label(Label),
+    /// Bytes from a file, in which invalid UTF-8 is replaced.
+    Lossy(&'a [u8]),
+}
+
+macro_rules! stored_as_label {
+    ($($rust:ty => $sql:ident, |$value:ident, $output:pat_param| $label:expr;)*) => {$(
+        // SAFETY: `Label` is the host's layout, zeros are the empty string, and a VARCHAR gets
+        // nothing but UTF-8.
+        unsafe impl Cell for $rust {
+            const TYPE: SqlType = SqlType::$sql;
+            type Stored = Label;
+
+            #[inline]
+            fn store(self, $output: &mut Output) -> Option<Label> {
+                let $value = self;
+                Some($label)
+            }
+        }
+    )*};
+}
+
+stored_as_label! {
+    Label => Varchar, |label, _| label;
+    &str => Varchar, |text, output| output.keep(text.as_bytes());
+    String => Varchar, |text, output| output.keep(text.as_bytes());
+    Vec<u8> => Blob, |bytes, output| output.keep(&bytes);
+    Text<'_> => Varchar, |text, output| match text {
+        Text::Label(label) => label,
+        Text::Lossy(bytes) if bytes.is_ascii() => output.keep(bytes),
+        Text::Lossy(bytes) => output.keep(String::from_utf8_lossy(bytes).as_bytes()),
+    };
+}
+
+impl Output<'_> {
+    /// Adds the same text to many rows, and stores it once.
+    pub fn repeat(&mut self, text: &str, rows: usize) {
+        let label = self.keep(text.as_bytes());
+        self.extend(std::iter::repeat_n(label, rows));
+    }
+}

@@ -1,0 +1,23 @@
+//! tensor_trace: SQL on llama.cpp's tensor traces, as a DuckDB extension.
+//!
+//! Bytes become typed rows in Rust, and rows become answers in the macros under `sql/`.
+
+pub mod buffers;
+pub mod error;
+pub mod files;
+mod functions;
+mod help;
+mod host;
+mod kind;
+pub mod layout;
+mod macros;
+pub mod names;
+#[cfg(test)]
+mod testing;
+pub mod trace;
+
+/// Everything that `LOAD` adds to a database.
+fn register(connection: &host::Connection) -> error::Result<()> {
+    functions::register(connection)?;
+    macros::register(connection)
+}

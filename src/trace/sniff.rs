@@ -1,0 +1,82 @@
+//! Tells a binary trace's record size from its first records, since it has no magic number.
+
+use tensor_trace_format::Record;
+
+use super::Layout;
+use super::damage::{Damage, check_header, check_record, is_zero};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sniffed {
+    Records(Layout),
+    /// The 64- and 128-byte layouts, which log one tensor a record.
+    Early,
+    /// Nothing here speaks for or against a layout.
+    Blank,
+    Unknown,
+}
+
+/// `sample` must start at a multiple of 1024 bytes.
+pub fn sniff(sample: &[u8]) -> Sniffed {
+    if [64, 128].into_iter().any(|stride| has_timestamps_every(stride, sample)) {
+        return Sniffed::Early;
+    }
+    let (full, short) = (Tally::of(Layout::Full, sample), Tally::of(Layout::Short, sample));
+    // Every fourth short record starts where a full one would, so a tie goes to the full layout.
+    let (layout, best) =
+        if short.lead() > full.lead() { (Layout::Short, &short) } else { (Layout::Full, &full) };
+    match *best {
+        Tally { sound: 1.., .. } if best.sound * 3 >= best.damaged => Sniffed::Records(layout),
+        _ if full.damaged + short.damaged == 0 && starts_like_a_record(sample) => Sniffed::Blank,
+        Tally { damaged: 0, .. } if sample.len() >= 1024 && full.damaged == 0 => Sniffed::Blank,
+        _ => Sniffed::Unknown,
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    sound: i64,
+    damaged: i64,
+}
+
+impl Tally {
+    fn of(layout: Layout, sample: &[u8]) -> Self {
+        let mut tally = Self::default();
+        for record in layout.records(sample, &mut Vec::new()) {
+            match check_record(record) {
+                _ if record.header.is_empty() => {}
+                Ok(()) if has_readable_names(record) => tally.sound += 1,
+                Ok(()) if record.header.num_sources == 0 && is_zero(&record.dst_name.0) => {}
+                Err(Damage::BlankSource(_)) => {}
+                _ => tally.damaged += 1,
+            }
+        }
+        tally
+    }
+
+    fn lead(&self) -> i64 {
+        self.sound - self.damaged
+    }
+}
+
+fn has_readable_names(record: &Record) -> bool {
+    let names = || record.sources().iter().map(|source| &source.name).chain([&record.dst_name]);
+    names().any(|name| !name.bytes().is_empty())
+        && names().all(|name| name.bytes().iter().all(|byte| *byte >= b' ' || *byte == b'\t'))
+}
+
+fn starts_like_a_record(sample: &[u8]) -> bool {
+    use zerocopy::FromBytes;
+    let header = tensor_trace_format::Header::ref_from_prefix(sample);
+    is_zero(sample) || header.is_ok_and(|(header, _)| check_header(header).is_ok())
+}
+
+fn has_timestamps_every(stride: usize, sample: &[u8]) -> bool {
+    const HOUR_NS: u64 = 3_600_000_000_000;
+    let words = sample.chunks_exact(stride).filter_map(|record| record.first_chunk());
+    let mut times: Vec<_> = words.map(|word| u64::from_le_bytes(*word)).take(16).collect();
+    let written = sample.iter().rposition(|byte| *byte != 0).map_or(0, |last| last / stride + 1);
+    times.truncate(written);
+    let follows =
+        |pair: &[u64]| pair[0] > 0 && (pair[0]..pair[0].saturating_add(HOUR_NS)).contains(&pair[1]);
+    times.len() > 1 && times[0] < times[times.len() - 1] && times.windows(2).all(follows)
+}
