@@ -53,8 +53,17 @@ FROM _tt_run_facts;
 CREATE MACRO tt.main._map_findings(sources, pass_facts, map_rows) AS TABLE
 WITH _tt_tensors AS MATERIALIZED (FROM tt.main._tensors(map_rows)),
 _tt_matched AS MATERIALIZED (
-    FROM tt.main._matches(sources, '_tt_tensors')
-    JOIN query_table(sources) USING (run, logged_name, logged_offset, logged_size)
+    SELECT
+        *,
+        logged_offset = 0 OR strlen(logged_name) > strlen(base_name) AS is_view,
+        logged_offset = offset_start AS offset_agrees,
+        -- Logged sizes wrap at 4 GiB.
+        logged_size = size_bytes % 4294967296 AS size_agrees
+    FROM (
+        SELECT * EXCLUDE (weights), _tt_tensor_id(weights, logged_name, logged_offset, logged_size) AS tensor_id
+        FROM query_table(sources), tt.main._weights(map_rows)
+    )
+    LEFT JOIN _tt_tensors USING (tensor_id)
 ),
 _tt_whole_runs AS (
     SELECT run, max(pass_id) AS last_whole_pass, bool_and(is_experts_only) AS is_experts_only
@@ -114,7 +123,7 @@ UNION ALL
 SELECT run, 'warning', 'truncated_names',
     'Source names are cut to 19 bytes, which merges different weights. Macros tell them apart by offset; '
     || 'in your own SQL, group by srcN_offset.'
-FROM query_table(sources)
+FROM _tt_matched
 GROUP BY run
 HAVING max(strlen(logged_name)) = 19
     AND bool_or(strlen(logged_name) = 19 AND NOT regexp_matches(logged_name, '\.(weight|bias)$'));
@@ -128,25 +137,22 @@ HAVING max(strlen(logged_name)) = 19
 CREATE MACRO tt.main.diagnose(trace, map := NULL) AS TABLE
 WITH _tt_checked_ops AS MATERIALIZED (
     SELECT
-        run, entry_id, timestamp_ns, token_id, layer_id, pass_id, pass_kind, pass_tokens, operation_type, dst_name,
+        run, entry_id, timestamp_ns, duration_ns, pass_id, pass_kind, pass_tokens, operation_type, dst_name,
         src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
         src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory,
-        NULL::INTEGER[] AS expert_ids, num_experts, experts_complete
+        num_experts, experts_complete
     FROM tt.main._ops(trace, NULL)
-),
-_tt_falls AS (
-    SELECT a.run, a.pass_id, min(a.entry_id) AS time_falls_at
-    FROM (
-        SELECT run, pass_id, entry_id FROM _tt_checked_ops
-        QUALIFY timestamp_ns < lag(timestamp_ns) OVER (PARTITION BY run ORDER BY entry_id)
-    ) AS a
-    GROUP BY ALL
 ),
 _tt_pass_totals AS (
     SELECT
         run, pass_id, pass_kind, pass_tokens,
         count(*) AS operation_count,
         arg_max(dst_name, entry_id) AS last_result,
+        min(entry_id) AS first_entry,
+        min(timestamp_ns) AS earliest_ns,
+        max(timestamp_ns) AS latest_ns,
+        -- Before a pass's last op, a duration is unknown only where the next timestamp is lower.
+        nullif(min(if(duration_ns >= 0, NULL, entry_id)), max(entry_id)) + 1 AS falls_within,
         bool_and(operation_type IN ('MUL_MAT_ID', 'ADD_ID')) AS is_experts_only,
         bool_or(NOT coalesce(experts_complete, operation_type <> 'MUL_MAT_ID')) AS lacks_ids,
         min(if(prefix(operation_type, 'UNKNOWN'), operation_type, NULL)) AS unknown_op,
@@ -161,25 +167,33 @@ _tt_pass_totals AS (
 _tt_pass_facts AS MATERIALIZED (
     SELECT
         *,
+        coalesce(falls_within, if(earliest_ns < lag(latest_ns) OVER in_order, first_entry, NULL)) AS time_falls_at,
         lead(pass_id) OVER in_order IS NULL AND last_result <> 'result_output' AND coalesce(
             operation_count < lag(operation_count) OVER in_order AND last_result <> lag(last_result) OVER in_order,
             -- A run's only pass has no other to be held against.
             pass_tokens IS NOT NULL AND NOT is_experts_only AND NOT prefix(last_result, 'result_')
         ) AS is_truncated
     FROM _tt_pass_totals
-    LEFT JOIN _tt_falls USING (run, pass_id)
     WINDOW in_order AS (PARTITION BY run ORDER BY pass_id)
 ),
-_tt_checked_sources AS MATERIALIZED (
-    SELECT run, logged_name, logged_offset, logged_size, min(pass_id) AS first_pass
-    FROM tt.main._disk_sources('_tt_checked_ops', NULL)
-    GROUP BY ALL
+_tt_checked_sources AS (
+    SELECT run, first_pass, unnest([
+        (src0_name, src0_offset, src0_size, src0_memory), (src1_name, src1_offset, src1_size, src1_memory),
+        (src2_name, src2_offset, src2_size, src2_memory), (src3_name, src3_offset, src3_size, src3_memory)
+    ]::STRUCT(logged_name VARCHAR, logged_offset BIGINT, logged_size BIGINT, memory VARCHAR)[], recursive := true)
+    FROM (
+        SELECT run, COLUMNS('^src'), min(pass_id) AS first_pass
+        FROM _tt_checked_ops
+        WHERE 'DISK' IN (src0_memory, src1_memory, src2_memory, src3_memory)
+        GROUP BY ALL
+    )
 ),
+_tt_disk_sources AS (FROM _tt_checked_sources WHERE memory = 'DISK'),
 _tt_map AS MATERIALIZED (FROM tt.main._optional_map(map)),
 _tt_findings AS (
     FROM tt.main._trace_findings('_tt_pass_facts')
     UNION ALL
-    FROM tt.main._map_findings('_tt_checked_sources', '_tt_pass_facts', '_tt_map')
+    FROM tt.main._map_findings('_tt_disk_sources', '_tt_pass_facts', '_tt_map')
 )
 FROM _tt_findings
 WHERE code IS NOT NULL

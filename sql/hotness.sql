@@ -63,7 +63,7 @@ SELECT
     NOT coalesce(list_contains(r.undercounted, m.base_name), false) AS experts_complete
 FROM _tt_runs AS r
 CROSS JOIN _tt_map AS m
-LEFT JOIN _tt_totals AS t ON t.run = r.run AND t.row_id = m.row_id
+LEFT JOIN _tt_totals AS t ON t.run = r.run AND t.range_id = m.row_id
 ORDER BY r.run, m.shard, m.offset_start, m.tensor_name;
 
 -- The bins of `heatmap_bins`, unsorted. `parameter` is what the caller calls their width.

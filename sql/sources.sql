@@ -1,8 +1,9 @@
 -- Sources
 --
--- Two rules hold in every file. CTE names start with _tt_, since a macro's CTE hides a user's table
+-- Three rules hold in every file. CTE names start with _tt_, since a macro's CTE hides a user's table
 -- of the same name. A column that is named like a parameter is qualified, or the parameter
--- replaces it.
+-- replaces it. What a window reads is MATERIALIZED if it holds a scan: DuckDB 2.0 may turn the
+-- window into a self-join, and scan twice.
 
 -- A trace's ops, from files or a table. It checks `passes`, but leaves the filtering to the caller.
 CREATE MACRO tt.main._ops(trace, passes) AS TABLE
@@ -71,7 +72,7 @@ WITH _tt_given_map AS (
 )
 FROM tt.main._map('_tt_given_map');
 
--- One row for each whole tensor in the CTE named `map_rows`. `parts` are its slices, or its rows.
+-- One row for each whole tensor in the CTE named `map_rows`.
 CREATE MACRO tt.main._tensors(map_rows) AS TABLE
 SELECT
     base_name,
@@ -80,7 +81,15 @@ SELECT
     min(offset_start) AS offset_start,
     max(offset_start + size_bytes) AS offset_end,
     sum(size_bytes)::BIGINT AS size_bytes,
-    count(expert_id) > 0 AS is_split,
-    if(count(expert_id) > 0, count(*), min(shape[-1])) AS parts
+    count(expert_id) > 0 AS is_split
 FROM query_table(map_rows)
 GROUP BY base_name;
+
+-- The CTE named `map_rows` as one value, for _tt_reads and _tt_tensor_id. It is a text because a
+-- list would be copied for every op that it is passed with.
+CREATE MACRO tt.main._weights(map_rows) AS TABLE
+SELECT string_agg(
+    concat(row_id, ' ', offset_start, ' ', size_bytes, ' ', expert_id, ' ', shape[-1], ' ', replace(base_name, chr(10), ' ')),
+    chr(10)
+) AS weights
+FROM query_table(map_rows);

@@ -64,7 +64,7 @@ ORDER BY run, pass_id, layer_id;
 -- - mean_ns, p50_ns, p90_ns, p99_ns, max_ns: of one op's duration; percentiles are interpolated.
 -- Example: FROM tt.op_stats('tensor_trace.bin', passes := ['decode'])
 CREATE MACRO tt.main.op_stats(trace, passes := NULL) AS TABLE
-WITH _tt_types AS (
+WITH _tt_types AS MATERIALIZED (
     SELECT
         run, pass_kind, operation_type,
         count(*) AS operation_count,

@@ -27,7 +27,8 @@ impl Kind {
     pub fn of(head: &[u8]) -> Self {
         match head {
             [] => Self::Empty,
-            [b'G', b'G', b'U', b'F', ..] => Self::Gguf,
+            // A dump's title line may start with the same word.
+            [b'G', b'G', b'U', b'F', ..0x09, ..] => Self::Gguf,
             [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
             [_, _, _, _, _, _, _, _, b'D', b'U', b'C', b'K', ..] => Self::Database,
             [b'P', b'K', 3, 4, ..] | [0xFD, b'7', b'z', b'X', b'Z', ..] => Self::Archive,

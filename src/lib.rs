@@ -8,7 +8,7 @@ pub mod files;
 mod functions;
 mod help;
 mod host;
-mod kind;
+pub mod kind;
 pub mod layout;
 mod macros;
 pub mod names;

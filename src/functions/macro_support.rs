@@ -48,6 +48,12 @@ pub const ALL: &[ScalarFunction] = &[
         },
     },
     ScalarFunction {
+        name: "_tt_count_distinct",
+        parameters: &[("lists", SqlType::List(&SqlType::List(&SqlType::Integer)))],
+        returns: SqlType::BigInt,
+        run: count_distinct,
+    },
+    ScalarFunction {
         name: "_tt_may_open_pass",
         parameters: &[("run", SqlType::Varchar), ("pass_id", SqlType::Integer)],
         returns: SqlType::Boolean,
@@ -77,6 +83,22 @@ fn may_open_pass(arguments: &[Input], output: &mut Output) -> Result<()> {
     let differs =
         |row| passes.integer(row) != passes.integer(row - 1) || !runs.is_same_text(row, row - 1);
     output.extend(runs.rows().map(|row| row == 0 || differs(row)));
+    Ok(())
+}
+
+/// `list_unique(flatten(lists))`, but quick on numbers that are nearly in order, as passes are.
+fn count_distinct(arguments: &[Input], output: &mut Output) -> Result<()> {
+    let mut numbers = Vec::new();
+    output.extend(arguments[0].rows().map(|row| {
+        let (lists, range) = arguments[0].list(row)?;
+        numbers.clear();
+        for (items, range) in range.filter_map(|at| lists.list(at)) {
+            numbers.extend(range.filter_map(|at| items.integer(at)));
+        }
+        numbers.sort();
+        numbers.dedup();
+        Some(numbers.len() as i64)
+    }));
     Ok(())
 }
 

@@ -13,6 +13,7 @@ mod read_tensor_trace;
 mod reader;
 mod scalar;
 mod tensor_names;
+mod weight_reads;
 
 use self::reader::Reading;
 use self::scalar::PublicScalar;
@@ -42,7 +43,7 @@ const TABLES: &[PublicTable] = &[
 ];
 const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL];
 /// What the macros are built on. Their names start with `_tt_`, and they may change.
-const INTERNAL_SCALARS: &[&[ScalarFunction]] = &[macro_support::ALL];
+const INTERNAL_SCALARS: &[&[ScalarFunction]] = &[macro_support::ALL, weight_reads::ALL];
 
 pub fn register(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| (table.register)(connection))?;

@@ -14,7 +14,7 @@ pub struct Output<'a> {
     data: *mut u8,
     /// Null until the first NULL.
     validity: *mut u64,
-    len: usize,
+    pub(super) len: usize,
     capacity: usize,
     pub(super) heap: TextHeap,
     /// The items of all lists so far, which reach the host in one copy at the end.
@@ -66,32 +66,40 @@ impl Output<'_> {
     pub fn extend<T: Cell>(&mut self, values: impl IntoIterator<Item = T>) {
         assert_eq!(T::TYPE, self.sql_type, "a column was filled with another type");
         let (data, capacity, mut row) = (self.data.cast::<T::Stored>(), self.capacity, self.len);
+        // A bit for each row of the current word of the validity mask.
+        let mut nulls = 0;
         for value in values {
             assert!(row < capacity, "a vector was overfilled");
             // SAFETY: the type and the row were just checked; `Cell` vouches for zeros.
             unsafe {
                 let stored = value.store(self).unwrap_or_else(|| {
-                    self.set_null(row);
+                    nulls |= 1 << (row % 64);
                     std::mem::zeroed()
                 });
                 data.add(row).write(stored);
             }
             row += 1;
+            if row % 64 == 0 {
+                self.set_nulls(row / 64 - 1, std::mem::take(&mut nulls));
+            }
         }
+        self.set_nulls(row / 64, nulls);
         self.len = row;
     }
 
-    /// # Safety
-    /// `row` must be below the capacity.
     #[inline]
-    unsafe fn set_null(&mut self, row: usize) {
+    fn set_nulls(&mut self, word: usize, nulls: u64) {
+        if nulls == 0 {
+            return;
+        }
+        assert!(word * 64 < self.capacity);
         // SAFETY: once made writable, the mask has a bit for every row of the capacity.
         unsafe {
             if self.validity.is_null() {
                 ffi::duckdb_vector_ensure_validity_writable(self.raw);
                 self.validity = ffi::duckdb_vector_get_validity(self.raw);
             }
-            *self.validity.add(row / 64) &= !(1 << (row % 64));
+            *self.validity.add(word) &= !nulls;
         }
     }
 

@@ -5,6 +5,7 @@ use libduckdb_sys as ffi;
 use super::{Cell, Output, SqlType};
 
 const INLINE_BYTES: usize = 12;
+const PADDED_BYTES: usize = 128;
 const HEAP_BLOCK_BYTES: usize = 16 << 10;
 
 /// A string ready to be put in a vector: `duckdb_string_t`. Up to 12 bytes stand in `body`,
@@ -86,6 +87,47 @@ impl Output<'_> {
         Label::pointing_at(kept)
     }
 
+    /// Finds the end, checks for ASCII and copies, all in words of 16 bytes.
+    #[inline]
+    fn keep_padded(&mut self, field: &[u8; PADDED_BYTES]) -> Label {
+        const LOW_BITS: u128 = u128::from_ne_bytes([0x01; 16]);
+        const HIGH_BITS: u128 = LOW_BITS << 7;
+        if self.heap.room < PADDED_BYTES {
+            self.grow_heap(PADDED_BYTES);
+        }
+        let (start, mut seen) = (self.heap.next, 0);
+        for (at, bytes) in (0..).step_by(16).zip(field.as_chunks::<16>().0) {
+            let word = u128::from_le_bytes(*bytes);
+            // Its lowest bit lies in the first NUL.
+            let ends = word.wrapping_sub(LOW_BITS) & !word & HIGH_BITS;
+            let text = word & (ends ^ ends.wrapping_sub(1));
+            let len = at + ends.trailing_zeros() as usize / 8;
+            seen |= text;
+            if seen & HIGH_BITS != 0 {
+                break;
+            }
+            if len <= INLINE_BYTES {
+                let [body @ .., _, _, _, _] = text.to_le_bytes();
+                return Label { len: len as u32, body };
+            }
+            // SAFETY: the heap has room for the whole field, and lives as long as the vector.
+            unsafe {
+                start.add(at).cast::<[u8; 16]>().write(text.to_le_bytes());
+                if ends != 0 {
+                    self.heap = TextHeap { next: start.add(len), room: self.heap.room - len };
+                    return Label::pointing_at(std::slice::from_raw_parts(start, len));
+                }
+            }
+        }
+        self.keep_lossy(&field[..memchr::memchr(0, field).unwrap_or(PADDED_BYTES)])
+    }
+
+    /// Checks a copy, since a mapped file may change between two looks.
+    #[cold]
+    fn keep_lossy(&mut self, bytes: &[u8]) -> Label {
+        self.keep(String::from_utf8_lossy(&Vec::from(bytes)).as_bytes())
+    }
+
     /// The C API allocates string memory only by assigning a string, so this assigns a blank one
     /// to the first row, takes its bytes, and puts the row back.
     #[cold]
@@ -110,6 +152,8 @@ pub enum Text<'a> {
     Label(Label),
     /// Bytes from a file, in which invalid UTF-8 is replaced.
     Lossy(&'a [u8]),
+    /// The same, ending at the first NUL.
+    Padded(&'a [u8; PADDED_BYTES]),
 }
 
 macro_rules! stored_as_label {
@@ -136,8 +180,8 @@ stored_as_label! {
     Vec<u8> => Blob, |bytes, output| output.keep(&bytes);
     Text<'_> => Varchar, |text, output| match text {
         Text::Label(label) => label,
-        Text::Lossy(bytes) if bytes.is_ascii() => output.keep(bytes),
-        Text::Lossy(bytes) => output.keep(String::from_utf8_lossy(bytes).as_bytes()),
+        Text::Lossy(bytes) => output.keep_lossy(bytes),
+        Text::Padded(field) => output.keep_padded(field),
     };
 }
 

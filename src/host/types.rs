@@ -18,6 +18,8 @@ pub enum SqlType {
     Varchar,
     Blob,
     List(&'static SqlType),
+    /// A struct with these fields.
+    BigInts(&'static [&'static str]),
 }
 
 impl fmt::Display for SqlType {
@@ -45,6 +47,18 @@ impl From<SqlType> for LogicalType {
             SqlType::Double => ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE,
             SqlType::Varchar => ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR,
             SqlType::Blob => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB,
+            SqlType::BigInts(names) => {
+                let (names, field): (Vec<_>, _) = (
+                    names.iter().map(|name| super::c_string(name)).collect(),
+                    Self::from(SqlType::BigInt),
+                );
+                let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+                let (mut types, count) = (vec![field.0; names.len()], names.len() as u64);
+                // SAFETY: both arrays have `count` items, which the host copies.
+                return Self(unsafe {
+                    ffi::duckdb_create_struct_type(types.as_mut_ptr(), pointers.as_mut_ptr(), count)
+                });
+            }
             SqlType::List(item) => {
                 let item = Self::from(*item);
                 // SAFETY: the host copies the item type.

@@ -4,6 +4,7 @@ mod csv;
 mod experts;
 pub mod gguf;
 mod json;
+pub mod weights;
 
 use std::collections::HashSet;
 

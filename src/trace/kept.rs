@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::files::{Files, Stamp};
 
 const MAX_RUNS: usize = 64;
-/// Surveys and indexes. The page tables of the mappings take as much again.
-const MAX_BYTES: u64 = 64 << 20;
+/// Surveys and indexes. The page tables of the mappings take up to half as much again.
+const MAX_BYTES: u64 = 96 << 20;
 const MAX_IDLE: Duration = Duration::from_secs(600);
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 

@@ -11,6 +11,8 @@ mod index;
 mod kept;
 mod op;
 mod passes;
+#[cfg(test)]
+mod properties;
 mod run;
 mod scan;
 mod snapshot;

@@ -63,7 +63,7 @@ impl Run {
 
     /// The most memory that its surveys and index take, as far as is known.
     pub fn kept_bytes(&self) -> u64 {
-        const PER_RECORD: u64 = 2;
+        const PER_RECORD: u64 = 4;
         const PER_PASS: u64 = 160;
         let passes = self.index.get().map_or(0, Index::passes) as u64;
         self.estimated_records() * PER_RECORD + passes * PER_PASS

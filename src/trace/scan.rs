@@ -9,7 +9,7 @@ use super::find::find_runs;
 use super::index::Index;
 use super::run::{Run, Source};
 use super::streamed::Streamed;
-use super::survey::Survey;
+use super::survey::{Summary, Survey};
 use super::{Block, Op, Options, kept};
 use crate::error::{Error, Result};
 use crate::files::Files;
@@ -169,7 +169,7 @@ fn ops_by_header<'a>(block: &Block<'a>) -> Result<Vec<Op<'a>>> {
         if !record.header.is_empty() {
             let damaged = |damage| -> Error { block.layout.damaged(block.path, entry, damage) };
             check_header(&record.header).map_err(damaged)?;
-            ops.push(Op::unplaced(record, entry, None));
+            ops.push(Op::unplaced(record, entry, Summary::default()));
         }
     }
     Ok(ops)
@@ -177,7 +177,8 @@ fn ops_by_header<'a>(block: &Block<'a>) -> Result<Vec<Op<'a>>> {
 
 fn ops_by_survey<'a>(block: &Block<'a>, survey: &Survey) -> Vec<Op<'a>> {
     let mut ops = Vec::with_capacity(block.records.len());
-    let op = |(at, layer)| Op::unplaced(&block.records[at], block.first_entry + at as u64, layer);
+    let op =
+        |(at, summary)| Op::unplaced(&block.records[at], block.first_entry + at as u64, summary);
     ops.extend(survey.sound_records().map(op));
     ops
 }

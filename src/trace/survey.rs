@@ -9,15 +9,28 @@ use super::passes::{self, Stretch};
 use crate::error::Result;
 use crate::names;
 
-const SKIPPED: i16 = -2;
-const NO_LAYER: i16 = -1;
-
 #[derive(Debug, Default)]
 pub struct Survey {
-    /// For each record up to the last sound one: the layer that it names, or a marker.
-    layers: Vec<i16>,
+    /// For each record up to the last sound one.
+    summaries: Vec<Summary>,
     pub stretches: Vec<Stretch>,
     pub first_timestamp: Option<U64>,
+}
+
+/// What would cost a scan a cache miss or a parse for every record.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Summary {
+    /// The layer that the record names; negative for none.
+    layer: i16,
+    pub num_experts: u8,
+    is_sound: bool,
+}
+
+impl Summary {
+    #[inline]
+    pub fn layer(self) -> Option<i16> {
+        (self.layer >= 0).then_some(self.layer)
+    }
 }
 
 impl Survey {
@@ -34,24 +47,27 @@ impl Survey {
                 Err(damage) => return Err(block.layout.damaged(block.path, entry, damage)),
             }
             let layer = named_layer(record);
-            survey.layers.resize(position, SKIPPED);
-            survey.layers.push(layer.unwrap_or(NO_LAYER));
+            survey.summaries.resize(position, Summary::default());
+            survey.summaries.push(Summary {
+                layer: layer.unwrap_or(-1),
+                num_experts: record.num_experts,
+                is_sound: true,
+            });
             survey.first_timestamp.get_or_insert(record.header.timestamp_ns);
             passes::append(&mut survey.stretches, Stretch::of(entry, record, layer));
         }
         Ok(survey)
     }
 
-    /// The position of each sound record in its block, and the layer that it names.
+    /// With the position of each in its block.
     #[inline]
-    pub fn sound_records(&self) -> impl Iterator<Item = (usize, Option<i16>)> {
-        let sound = self.layers.iter().enumerate().filter(|(_, layer)| **layer != SKIPPED);
-        sound.map(|(position, layer)| (position, (*layer != NO_LAYER).then_some(*layer)))
+    pub fn sound_records(&self) -> impl Iterator<Item = (usize, Summary)> {
+        self.summaries.iter().copied().enumerate().filter(|(_, summary)| summary.is_sound)
     }
 
     pub fn fits(&self, block: &Block) -> bool {
         let first = self.sound_records().next().and_then(|(at, _)| block.records.get(at));
-        self.layers.len() <= block.records.len()
+        self.summaries.len() <= block.records.len()
             && first.map(|record| record.header.timestamp_ns) == self.first_timestamp
     }
 }

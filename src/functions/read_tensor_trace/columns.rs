@@ -26,7 +26,7 @@ macro_rules! source_columns {
     ($slot:literal: $name:ident, $offset:ident, $size:ident, $memory:ident, $ptr:ident) => {
         columns! { Op;
             /// The source's name; this and the next four are NULL where the op has no such source.
-            $name: &str = |op| op.record.sources().get($slot).map(|s| Text::Lossy(s.name.bytes())),
+            $name: &str = |op| op.record.sources().get($slot).map(|s| Text::Padded(&s.name.0)),
             /// The offset in the model's file for `DISK` (0 for a view), the buffer's id for `BUFFER`.
             $offset: i64 = |op| op.record.sources().get($slot).map(|s| s.data.offset.get() as i64),
             /// The whole tensor's size, not what was read. It wraps at 4 GiB.
@@ -70,7 +70,7 @@ const GROUPS: &[(Depth, &[TraceColumn])] = &[
             /// `PROMPT` or `GENERATE`, as logged. `pass_kind` is what one would expect of it.
             phase: &str = |op| PHASES[usize::from(op.record.header.phase & 1)],
             /// The result's name.
-            dst_name: &str = |op| Text::Lossy(op.record.dst_name.bytes()),
+            dst_name: &str = |op| Text::Padded(&op.record.dst_name.0),
             /// At most 4; further sources aren't logged.
             num_sources: i8 = |op| op.record.header.num_sources as i8,
         },

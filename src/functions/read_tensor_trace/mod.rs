@@ -6,7 +6,7 @@ use self::columns::{RUN, TraceColumn};
 use super::column::About;
 use super::{Documented, arguments};
 use crate::error::Result;
-use crate::files::Files;
+use crate::files::{Files, prefetch};
 use crate::help::Help;
 use crate::host::{Call, Output, SqlType, TableFunction};
 use crate::trace::{self, Depth, Format, Op, Options, Scan, Worker};
@@ -22,7 +22,7 @@ const ABOUT: About = About {
 
 /// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
 /// from one column to the next.
-const TILE_OPS: usize = 64;
+const TILE_OPS: usize = 32;
 
 pub struct ReadTensorTrace {
     files: Files,
@@ -87,9 +87,15 @@ fn fill_block(run: &str, ops: &[Op], columns: &[&TraceColumn], outputs: &mut [Ou
     {
         output.repeat(run, ops.len());
     }
-    for tile in ops.chunks(TILE_OPS) {
+    let projected = |prefix: &str| columns.iter().any(|column| column.name.starts_with(prefix));
+    let slots = ["src0", "src1", "src2", "src3"].map(projected);
+    let experts = projected("expert");
+    let tile = |number: usize| ops.chunks(TILE_OPS).nth(number).unwrap_or_default();
+    for number in 0..ops.len().div_ceil(TILE_OPS) {
+        tile(number + 2).iter().for_each(|op| prefetch(&op.record.header.op));
+        tile(number + 1).iter().for_each(|op| op.prefetch(slots, experts));
         for (column, output) in columns.iter().zip(&mut *outputs) {
-            (column.fill)(tile, output);
+            (column.fill)(tile(number), output);
         }
     }
 }

@@ -1,0 +1,91 @@
+# `make demo` and `make test` need Rust, Python 3 and make, and fetch the rest into build/.
+
+PYTHON ?= python3
+CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)$(if $(CARGO_BUILD_TARGET),/$(CARGO_BUILD_TARGET))
+EXTENSION := build/release/tensor_trace.duckdb_extension
+SYNTH := build/tensor-trace-synth
+CORPUS ?= ../shared/corpus
+
+DUCKDB_VERSION ?= 2.0.1
+DUCKDB_VERSIONS := 1.4.5 1.5.6 2.0.1
+TEST_ENV := build/env/test-$(DUCKDB_VERSION)
+CLI := build/env/cli/bin/duckdb
+PYTEST := $(TEST_ENV)/bin/python -m pytest
+WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
+
+.PHONY: release demo shell test test_unit test_release test_versions test_corpus bench docs lint format fuzz clean $(SYNTH)
+
+release:
+	cargo build --locked --release -p tensor_trace
+	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/release $(EXTENSION)
+
+$(SYNTH):
+	cargo build --locked --release -p tensor-trace-synth
+	mkdir -p build && cp $(CARGO_OUTPUT)/release/tensor-trace-synth $@
+
+# $(call environment,folder,pip arguments)
+environment = $(PYTHON) -m venv $(1) && $(1)/bin/python -m pip install --quiet $(2) && touch $@
+
+$(CLI):
+	$(call environment,build/env/cli,duckdb-cli==$(DUCKDB_VERSION))
+
+build/env/test-%/.ready: test/requirements.txt
+	$(call environment,$(@D),duckdb==$* -r $<)
+
+build/env/dev/.ready: scripts/requirements.txt
+	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) -r $<)
+
+demo: release $(SYNTH) $(CLI)
+	$(SYNTH) build/sample --records 50000
+	$(WITH_EXTENSION) -f scripts/demo.sql
+
+shell: release $(CLI)
+	$(WITH_EXTENSION)
+
+test: test_unit test_release
+
+test_unit:
+	cargo test --locked
+
+test_release: release $(SYNTH) $(TEST_ENV)/.ready
+	$(PYTEST) test/test_*.py
+
+test_versions:
+	for version in $(filter-out $(DUCKDB_VERSION),$(DUCKDB_VERSIONS)); do \
+		$(MAKE) test_release DUCKDB_VERSION=$$version || exit 1; \
+	done
+
+test_corpus: release $(TEST_ENV)/.ready
+	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus
+
+bench: release $(SYNTH) build/env/dev/.ready
+	cargo build --locked --release -p bare-read && cp $(CARGO_OUTPUT)/release/bare-read build/
+	build/env/dev/bin/python -m bench $(ONLY)
+
+docs: release $(TEST_ENV)/.ready
+	$(TEST_ENV)/bin/python scripts/reference.py $(EXTENSION) > docs/reference.md
+
+lint: build/env/dev/.ready
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd fuzz && cargo fmt --check && cargo clippy --locked -- -D warnings
+	build/env/dev/bin/ruff format --check
+	build/env/dev/bin/ruff check
+	build/env/dev/bin/mypy
+
+format: build/env/dev/.ready
+	cargo fmt --all
+	cd fuzz && cargo fmt
+	build/env/dev/bin/ruff check --fix-only
+	build/env/dev/bin/ruff format
+
+# Needs a nightly toolchain and cargo-fuzz.
+FUZZ_SECONDS ?= 600
+fuzz:
+	for target in $(or $(ONLY),$(basename $(notdir $(wildcard fuzz/targets/*.rs)))); do \
+		cargo +nightly fuzz run $$target -- -max_total_time=$(FUZZ_SECONDS) -dict=fuzz/words.dict || exit 1; \
+	done
+
+clean:
+	cargo clean
+	rm -rf build

@@ -1,0 +1,12 @@
+//! GGUF headers.
+#![no_main]
+
+use tensor_trace::layout::gguf::{Header, Keep};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for keep in [Keep::Numbers, Keep::Everything] {
+        if let Ok(header) = Header::parse(bytes, keep) {
+            let _ = header.rows(Some(bytes.len() as u64));
+        }
+    }
+});

@@ -1,0 +1,104 @@
+"""A model and runs small enough to work every answer out on paper.
+
+A pass has 16 ops that start 1,000 ns apart, and pass p starts at 1,000,000 + p * 100,000 ns.
+A decode pass reads 2,540 bytes in 14 accesses: an embedding row (100), in layer 0 a norm (100), four
+slices (400) and two bias rows (20), in layer 1 the same with slices of 200 (920), and the output (1,000).
+"""
+
+import json
+
+from support.records import Op, Source, encode
+
+TENSORS = {
+    "token_embd.weight": (1000, 1000, [25, 10]),
+    "blk.0.attn_norm.weight": (2000, 100, [25]),
+    "blk.0.ffn_up_exps.weight": (2100, 400, [5, 5, 4]),
+    "blk.0.ffn_down_exps.weight": (2500, 400, [5, 5, 4]),
+    "blk.0.ffn_up_exps.bias": (2900, 40, [5, 4]),
+    "blk.1.attn_norm.weight": (3000, 100, [25]),
+    "blk.1.ffn_up_exps.weight": (3100, 800, [5, 5, 4]),
+    "blk.1.ffn_down_exps.weight": (3900, 800, [5, 5, 4]),
+    "blk.1.ffn_up_exps.bias": (4700, 40, [5, 4]),
+    "output.weight": (5000, 1000, [25, 10]),
+}
+# For each decode pass, the experts of layers 0 and 1, best first.
+ROUTING = [([0, 1], [2, 3]), ([1, 0], [2, 0]), ([0, 2], [2, 1]), ([0, 1], [3, 2])]
+OTHER_ROUTING = [([0, 3], [2, 3]), ([3, 0], [1, 3])]
+
+
+def weight(name):
+    offset, size, _ = TENSORS[name]
+    return Source(name, size, offset, "DISK")
+
+
+def forward_pass(tokens, routing):
+    x = Source("x", 100 * tokens)
+    ops = [Op("GET_ROWS", "inp_embd", [weight("token_embd.weight"), Source("leaf_2", 4 * tokens)])]
+    for layer, experts in enumerate(routing):
+        # The last layer runs on the final token alone.
+        ids = Source(f"ffn_moe_topk-{layer}", 4 * len(experts) * (tokens if layer == 0 else 1))
+        up, down = (weight(f"blk.{layer}.ffn_{part}_exps.weight") for part in ("up", "down"))
+        bias = weight(f"blk.{layer}.ffn_up_exps.bias")
+        ops += [
+            Op("RMS_NORM", f"norm-{layer}", [x]),
+            Op("MUL", f"attn_norm-{layer}", [x, weight(f"blk.{layer}.attn_norm.weight")], layer=layer),
+            Op("MUL_MAT_ID", f"ffn_moe_up-{layer}", [up, x, ids], experts, layer),
+            Op("ADD_ID", f"ffn_moe_up_biased-{layer}", [x, bias, ids], experts, layer),
+            Op("MUL_MAT_ID", f"ffn_moe_down-{layer}", [down, x, ids], experts, layer),
+            Op("ADD", "node_9", [x, x]),
+            Op("ADD", f"l_out-{layer}", [x, x]),
+        ]
+    return [*ops, Op("MUL_MAT", "result_output", [weight("output.weight"), x])]
+
+
+def run(routing=ROUTING, start=1_000_000, step=1000):
+    """A warm-up, a prompt of three tokens, and a decode pass for each routing."""
+    passes = [("PROMPT", 0, 2, ([0, 1, 2, 3],) * 2), ("GENERATE", 0, 3, ([3, 2], [1, 0]))]
+    passes += [("GENERATE", token, 1, experts) for token, experts in enumerate(routing, 1)]
+    ops = []
+    for number, (phase, token, tokens, experts) in enumerate(passes):
+        for place, op in enumerate(forward_pass(tokens, experts)):
+            op.phase, op.token, op.timestamp = phase, token, start + number * 100_000 + place * step
+            ops.append(op)
+    return ops
+
+
+def memory_map():
+    rows = [
+        {"name": name, "offset_start": offset, "offset_end": offset + size, "size_bytes": size, "shape": shape}
+        for name, (offset, size, shape) in TENSORS.items()
+    ]
+    return {"model_name": "small", "tensors": rows}
+
+
+def memory_map_csv():
+    lines = ["tensor_name,file_offset,size_bytes,layer_id,component_type,n_dims,dim0,dim1,dim2,dim3"]
+    for name, (offset, size, shape) in TENSORS.items():
+        layer = name.split(".")[1] if name.startswith("blk") else -1
+        lines.append(",".join(map(str, [name, offset, size, layer, "Other", len(shape), *[*shape, 0, 0, 0][:4]])))
+    return "\n".join(lines) + "\n"
+
+
+def write_all(folder):
+    ops = run()
+    routed = ("MUL_MAT_ID", "ADD_ID")
+    traces = {
+        "small": ops,
+        "other": run(OTHER_ROUTING, step=2000),
+        "experts_only": [op for op in ops if op.op in routed],
+        "dense": [op for op in ops if op.op not in routed],
+        "prompt_only": ops[:32],
+        "killed": ops[:-10],
+        "empty": [],
+    }
+    for name, trace in traces.items():
+        (folder / f"{name}.bin").write_bytes(encode(trace))
+    (folder / "short.bin").write_bytes(encode(ops, 256))
+    (folder / "map.json").write_text(json.dumps(memory_map()))
+    (folder / "map.csv").write_text(memory_map_csv())
+    events = [(1.5, "alloc", 7, 100), (2.5, "alloc", 8, 50), (3.5, "dealloc", 7, None), (4.5, "dealloc", 9, None)]
+    with (folder / "buffer_stats.jsonl").open("w") as lines:
+        for time, event, buffer, size in events:
+            details = {"size": size, "name": f"kv{buffer}", "backend": "CPU", "usage": 2, "layer": 65535}
+            line = {"timestamp_ms": time, "event": event, "buffer_id": buffer, **(details if size else {})}
+            print(json.dumps(line), file=lines)
