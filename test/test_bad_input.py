@@ -20,7 +20,9 @@ ENTRIES = "SELECT list(entry_id ORDER BY entry_id) FROM read_tensor_trace('bad',
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
 @pytest.mark.parametrize("record", [0, 40, 95])
-@pytest.mark.parametrize(("at", "field"), [(17, "phase"), (18, "num_sources"), (294, "memory"), (856, "num_experts")])
+@pytest.mark.parametrize(
+    ("at", "field"), [(17, "phase"), (18, "num_sources"), (294, "memory"), (856, "num_experts")]
+)
 def test_a_damaged_record(db, here, pack, record, at, field):
     data = bytearray(GOOD)
     data[record * 1024 + at] = 200
@@ -64,7 +66,11 @@ def early(size):
     ("reader", "content", "message"),
     [
         ("read_tensor_trace", b"GGUF\3" + bytes(2000), "a GGUF model; use read_memory_map"),
-        ("read_tensor_trace", json.dumps(small.memory_map()).encode(), "memory map in JSON; use read_memory_map"),
+        (
+            "read_tensor_trace",
+            json.dumps(small.memory_map()).encode(),
+            "memory map in JSON; use read_memory_map",
+        ),
         ("read_tensor_trace", b'{"token_id": 0, "nodes": []}', "graph .* traces/ folder"),
         ("read_tensor_trace", b'{"entries": [{"tensor_name": "x"}]}', "early export"),
         ("read_tensor_trace", early(128), "128-byte records"),
@@ -84,7 +90,9 @@ def test_the_wrong_kind_of_file(db, here, reader, content, message):
         rows(db, f"FROM {reader}('bad')")
 
 
-@pytest.mark.parametrize("content", [b"", bytes(1 << 20), gzip.compress(b""), b'{"entries": []}'], ids=range(4))
+@pytest.mark.parametrize(
+    "content", [b"", bytes(1 << 20), gzip.compress(b""), b'{"entries": []}'], ids=range(4)
+)
 def test_a_trace_without_records_is_no_rows(db, here, content):
     (here / "none").write_bytes(content)
     assert rows(db, "FROM read_tensor_trace('none')") == []
@@ -129,7 +137,7 @@ def test_limits_hold_under_a_memory_cap(here):
                 print(one(db, f"SELECT count(*) FROM read_{'memory_map' if '.map' in name else 'tensor_trace'}(?)", name))
             except duckdb.Error as error:
                 print(str(error).splitlines()[0])
-        """,  # noqa: E501
+        """,
         *cases,
         "deep",
         "zeros",

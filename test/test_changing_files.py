@@ -119,7 +119,7 @@ def test_the_process_survives_a_concurrent_writer(here):
                 except duckdb.Error as error:
                     assert "truncated or rewritten" in str(error), error
                     errors += 1
-        """)  # noqa: E501
+        """)
     finally:
         writer.kill()
         writer.wait()

@@ -64,7 +64,9 @@ def test_derived_columns_hold_across_blocks_and_threads(db, synthetic):
     layers = []
     for threads in (1, 8):
         db.execute(f"SET threads = {threads}")
-        sql = "SELECT entry_id, pass_id, pass_kind, duration_ns, layer_id FROM read_tensor_trace(?) ORDER BY 1"
+        sql = (
+            "SELECT entry_id, pass_id, pass_kind, duration_ns, layer_id FROM read_tensor_trace(?) ORDER BY 1"
+        )
         found = rows(db, sql, synthetic)
         assert [row[:4] for row in found] == expected
         layers = [layer for layer, _ in groupby(row[4] for row in found)]
@@ -75,7 +77,9 @@ def test_compressed_and_exported_forms_give_the_same_rows(db, here):
     ops = small.run(small.ROUTING * 70)
     data = encode(ops)
     (here / "plain").write_bytes(data)
-    (here / "zstd").write_bytes(zstandard.compress(data[:5000]) + zstandard.compress(data[5000:] + bytes(9000)))
+    (here / "zstd").write_bytes(
+        zstandard.compress(data[:5000]) + zstandard.compress(data[5000:] + bytes(9000))
+    )
     (here / "gzip").write_bytes(gzip.compress(data[:5000]) + gzip.compress(data[5000:]))
     for folder in ("traces", "graphs"):
         (here / "experiment" / folder).mkdir(parents=True)
@@ -136,7 +140,7 @@ def test_a_timestamp_may_look_like_another_format(db, tmp_path, first_bytes):
     assert one(db, "SELECT count(*) FROM read_tensor_trace(?)", path) == 96
 
 
-@pytest.mark.parametrize("name", ["a b.c.bin", "it's \"x\".bin", "träce 語.bin", "run[1].bin", "noending"])
+@pytest.mark.parametrize("name", ["a b.c.bin", 'it\'s "x".bin', "träce 語.bin", "run[1].bin", "noending"])
 def test_odd_paths(db, here, monkeypatch, name):
     (here / "small.bin").rename(here / name)
     monkeypatch.setenv("HOME", str(here))

@@ -24,7 +24,12 @@ def test_help_lists_everything_public(db):
     sql = "SELECT 'tt.' || function_name FROM duckdb_functions() WHERE database_name = 'tt'"
     macros = {name for (name,) in rows(db, sql) if not name.startswith("tt._")}
     assert macros | {"read_tensor_trace", "read_memory_map", "tensor_layer"} <= listed
-    assert one(db, "SELECT count(*) FROM tt.help() WHERE description = '' OR example NOT LIKE '%' || name || '%'") == 0
+    assert (
+        one(
+            db, "SELECT count(*) FROM tt.help() WHERE description = '' OR example NOT LIKE '%' || name || '%'"
+        )
+        == 0
+    )
 
 
 @pytest.mark.parametrize("name", OF_TRACES)

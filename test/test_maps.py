@@ -11,7 +11,7 @@ from support import small
 from support.host import one, rows
 from support.models import write_gguf
 
-TENSORS = "SELECT tensor_name, offset_start, size_bytes, ggml_type, shape, shard FROM read_memory_map(?, split_experts := false)"  # noqa: E501
+TENSORS = "SELECT tensor_name, offset_start, size_bytes, ggml_type, shape, shard FROM read_memory_map(?, split_experts := false)"
 
 
 def reference(path, shard=0):
@@ -28,7 +28,11 @@ def test_whole_and_header_only(db, tmp_path, alignment):
     assert rows(db, TENSORS, header) == expected
     assert one(db, "SELECT count(*) FROM read_memory_map(?)", header) == 3 * len(expected)
     metadata = dict(rows(db, "FROM read_gguf_metadata(?)", header))
-    assert [metadata[key] for key in ("general.architecture", "x.ratio", "x.flag")] == ["llama", "0.25", "true"]
+    assert [metadata[key] for key in ("general.architecture", "x.ratio", "x.flag")] == [
+        "llama",
+        "0.25",
+        "true",
+    ]
     assert json.loads(metadata["x.words"]) == ["a", 'b"é']
 
 

@@ -92,7 +92,7 @@ proptest! {
 
     #[test]
     fn no_bytes_make_a_reader_panic(
-        start in prop::sample::select(&[&b""[..], b"GGUF\x03\0\0\0", b"{\"entries\":[", b"tensor_name,file_offset,size_bytes\n"]),
+        start in prop::sample::select(vec![&b""[..], b"GGUF\x03\0\0\0", b"{\"entries\":[", b"tensor_name,file_offset,size_bytes\n"]),
         rest in prop::collection::vec(prop_oneof![4 => Just(0), 1 => 0..5u8, 1 => any::<u8>()], 0..5000),
         ignore_errors: bool,
     ) {

@@ -29,7 +29,9 @@ def test_passes(db, unpack, name):
     for path in (unpack(f"{name}.bin"), f"traces/{name}.bin.zst"):
         found = rows(db, "SELECT pass_kind, pass_tokens, operation_count FROM tt.token_stats(?)", path)
         assert sum(count for *_, count in found) == records
-        kinds = ["warmup"] * warmups + ["prompt"] * (1 if prompts == 1 else len(prompts)) + ["decode"] * decodes
+        kinds = (
+            ["warmup"] * warmups + ["prompt"] * (1 if prompts == 1 else len(prompts)) + ["decode"] * decodes
+        )
         assert [kind for kind, *_ in found] == kinds
         assert prompts in (1, [tokens for kind, tokens, _ in found if kind == "prompt"])
 
@@ -64,7 +66,9 @@ def test_selections_equal_the_routing_that_was_logged_apart(db, unpack):
         for line in lines
         for rank, expert in enumerate(line["ids"].split(","), 1)
     }
-    sql = "SELECT token_id, layer_id, rank, expert_id FROM tt.expert_selections('traces/granite-code.bin.zst')"
+    sql = (
+        "SELECT token_id, layer_id, rank, expert_id FROM tt.expert_selections('traces/granite-code.bin.zst')"
+    )
     assert rows(db, sql) == sorted(expected)
 
 
@@ -82,8 +86,14 @@ def test_selections_equal_the_routing_that_was_logged_apart(db, unpack):
 )
 def test_bytes(db, name, model, accesses, passes, bytes_a_pass):
     files, total = (f"traces/{name}.bin.zst", f"models/{model}"), passes * bytes_a_pass
-    assert one(db, "SELECT count(*), sum(bytes_read) FROM tt.weight_accesses(?, ?)", *files) == (accesses, total)
-    assert one(db, "SELECT sum(access_count), sum(bytes_read) FROM tt.memory_hotness(?, ?)", *files) == (accesses, total)
+    assert one(db, "SELECT count(*), sum(bytes_read) FROM tt.weight_accesses(?, ?)", *files) == (
+        accesses,
+        total,
+    )
+    assert one(db, "SELECT sum(access_count), sum(bytes_read) FROM tt.memory_hotness(?, ?)", *files) == (
+        accesses,
+        total,
+    )
     assert one(db, "SELECT sum(bytes_read) FROM tt.heatmap_bins(?, ?)", *files) == pytest.approx(total)
 
 
@@ -93,7 +103,14 @@ def test_views_of_weights_read_their_own_size(db):
 
 
 @pytest.mark.parametrize(
-    "model", ["granite-f16", "granite-q4", "smollm2", "tiny-gptoss", *(f"smollm2-0000{n}-of-00003" for n in (1, 2, 3))]
+    "model",
+    [
+        "granite-f16",
+        "granite-q4",
+        "smollm2",
+        "tiny-gptoss",
+        *(f"smollm2-0000{n}-of-00003" for n in (1, 2, 3)),
+    ],
 )
 def test_gguf_headers(db, model):
     with open(f"models/{model}.tensors.csv") as file:
@@ -105,12 +122,15 @@ def test_gguf_headers(db, model):
 
 
 @pytest.mark.parametrize(
-    ("name", "ops", "prompt"), [("gpt-oss-20b", 1696, 2), ("tinyllama-f16", 850, 3), ("tinyllama-q4-256", 582, None)]
+    ("name", "ops", "prompt"),
+    [("gpt-oss-20b", 1696, 2), ("tinyllama-f16", 850, 3), ("tinyllama-q4-256", 582, None)],
 )
 def test_exports(db, name, ops, prompt):
     entries = json.loads(Path(f"exports/{name}/traces/token-00000.json").read_text())["entries"]
     sql = "SELECT timestamp_ns, operation_type, dst_name, src0_name FROM read_tensor_trace(?)"
-    expected = [(e["timestamp_ns"], e["operation_type"], e["dst_name"], e["sources"][0]["name"]) for e in entries]
+    expected = [
+        (e["timestamp_ns"], e["operation_type"], e["dst_name"], e["sources"][0]["name"]) for e in entries
+    ]
     assert rows(db, sql, f"exports/{name}") == expected
     assert len(expected) == ops
     passes = rows(db, "SELECT pass_kind, pass_tokens FROM tt.token_stats(?)", f"exports/{name}")
@@ -143,7 +163,11 @@ WRONG_MAP = {"map_overlaps", "map_offsets_differ", "map_sizes_differ", "missing_
         ("granite-q4-repacked", "broken/granite-q4.gguf-dump.csv", WRONG_MAP),
         ("exports/gpt-oss-20b", "exports/gpt-oss-20b", NO_DECODE),
         ("exports/tinyllama-f16", "exports/tinyllama-f16", {"no_decode_passes"}),
-        ("exports/gpt-oss-20b", "broken/gpt-oss-20b.memory-map.json", NO_DECODE | {"map_overlaps", "map_sizes_differ"}),
+        (
+            "exports/gpt-oss-20b",
+            "broken/gpt-oss-20b.memory-map.json",
+            NO_DECODE | {"map_overlaps", "map_sizes_differ"},
+        ),
         (
             "exports/tinyllama-q4-256",
             "broken/tinyllama-q4.memory-map.json",
@@ -157,7 +181,9 @@ def test_diagnose(db, trace, model, codes):
     found = dict(rows(db, sql, trace, model))
     assert set(found) == codes
     if codes == {"missing_weights"}:
-        assert found["missing_weights"].startswith("144 weights") and "--no-repack" in found["missing_weights"]
+        assert (
+            found["missing_weights"].startswith("144 weights") and "--no-repack" in found["missing_weights"]
+        )
 
 
 def test_another_models_map_is_an_error(db):

@@ -47,7 +47,9 @@ class Op:
 
 
 def _name(text, size):
-    return text[:size].ljust(size, b"\0") if isinstance(text, bytes) else _name(text.encode()[: size - 1], size)
+    return (
+        text[:size].ljust(size, b"\0") if isinstance(text, bytes) else _name(text.encode()[: size - 1], size)
+    )
 
 
 def encode(ops, size=1024):

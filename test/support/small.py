@@ -65,7 +65,13 @@ def run(routing=ROUTING, start=1_000_000, step=1000):
 
 def memory_map():
     rows = [
-        {"name": name, "offset_start": offset, "offset_end": offset + size, "size_bytes": size, "shape": shape}
+        {
+            "name": name,
+            "offset_start": offset,
+            "offset_end": offset + size,
+            "size_bytes": size,
+            "shape": shape,
+        }
         for name, (offset, size, shape) in TENSORS.items()
     ]
     return {"model_name": "small", "tensors": rows}
@@ -75,7 +81,9 @@ def memory_map_csv():
     lines = ["tensor_name,file_offset,size_bytes,layer_id,component_type,n_dims,dim0,dim1,dim2,dim3"]
     for name, (offset, size, shape) in TENSORS.items():
         layer = name.split(".")[1] if name.startswith("blk") else -1
-        lines.append(",".join(map(str, [name, offset, size, layer, "Other", len(shape), *[*shape, 0, 0, 0][:4]])))
+        lines.append(
+            ",".join(map(str, [name, offset, size, layer, "Other", len(shape), *[*shape, 0, 0, 0][:4]]))
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -96,7 +104,12 @@ def write_all(folder):
     (folder / "short.bin").write_bytes(encode(ops, 256))
     (folder / "map.json").write_text(json.dumps(memory_map()))
     (folder / "map.csv").write_text(memory_map_csv())
-    events = [(1.5, "alloc", 7, 100), (2.5, "alloc", 8, 50), (3.5, "dealloc", 7, None), (4.5, "dealloc", 9, None)]
+    events = [
+        (1.5, "alloc", 7, 100),
+        (2.5, "alloc", 8, 50),
+        (3.5, "dealloc", 7, None),
+        (4.5, "dealloc", 9, None),
+    ]
     with (folder / "buffer_stats.jsonl").open("w") as lines:
         for time, event, buffer, size in events:
             details = {"size": size, "name": f"kv{buffer}", "backend": "CPU", "usage": 2, "layer": 65535}

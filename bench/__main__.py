@@ -1,0 +1,25 @@
+"""Times the extension beside its peers on synthetic traces, and checks that their answers agree."""
+
+import os
+import platform
+import sys
+from collections.abc import Callable
+
+import duckdb
+
+from bench import inputs, macros, scale, scans
+from bench.harness import THREADS
+
+SECTIONS: dict[str, Callable[[], None]] = {
+    "scans": scans.run,
+    "macros": macros.run,
+    "scale": scale.run,
+    "inputs": inputs.run,
+}
+
+print(
+    f"DuckDB {duckdb.__version__}, {THREADS} threads of {os.cpu_count()}, {platform.machine()}; synthetic traces"
+)
+for name in sys.argv[1:] or SECTIONS:
+    print(f"\n### {name}\n\n| Work | Ours | Peer | Target | Met |\n| --- | --- | --- | --- | --- |")
+    SECTIONS[name]()

@@ -1,0 +1,89 @@
+"""Plain SQL on `read_tensor_trace`."""
+
+import statistics
+
+from bench import peers
+from bench.harness import (
+    LARGE,
+    SMALL,
+    Connection,
+    connect,
+    faster,
+    parquet,
+    query,
+    same,
+    timed,
+    trace,
+    under,
+    within,
+)
+
+NARROW = "SELECT token_id, count(*), min(timestamp_ns), max(timestamp_ns) FROM {} GROUP BY 1 ORDER BY 1"
+NAMES = "SELECT src0_name, count(*) FROM {} GROUP BY 1 ORDER BY 1"
+
+
+def run() -> None:
+    for records in (SMALL, LARGE):
+        compare(connect(), records)
+
+
+def compare(db: Connection, records: int) -> None:
+    path = trace(records)
+    ours, copy, size = f"read_tensor_trace('{path}')", f"'{parquet(db, path)}'", f"{records:,} records"
+
+    def target(factor: float) -> float | None:
+        return factor if records == LARGE else None
+
+    bare, first = [], []
+    for turn in range(1, 8):
+        bare.append(peers.bare_read(path))
+        # Another spelling of the path gets a mapping of its own.
+        first.append(query(db, NARROW.format(f"read_tensor_trace('{'./' * turn}{path}')"), repeats=1)[0])
+    fresh_ms, kept_ms = (statistics.median(times) for times in list(zip(*bare, strict=True))[:2])
+    narrow_ms, narrow = query(db, NARROW.format(ours))
+    names_ms, names = query(db, NAMES.format(ours))
+    same("bare read", narrow, bare[0][2])
+    within(
+        f"First narrow aggregate, {size}",
+        statistics.median(first),
+        "bare read, fresh mapping",
+        fresh_ms,
+        target(1.3),
+    )
+    within("The same again", narrow_ms, "bare read, kept mapping", kept_ms, target(2.5))
+
+    python_ms, python = timed(lambda: peers.python_narrow_and_names(path), repeats=1)
+    for work, sql, ms, answer, pandas, plain, factor in [
+        (
+            "The same again",
+            NARROW,
+            narrow_ms,
+            narrow,
+            timed(lambda: peers.pandas_narrow(path), 3),
+            python[0],
+            5,
+        ),
+        (
+            "`GROUP BY src0_name`, again",
+            NAMES,
+            names_ms,
+            names,
+            timed(lambda: peers.pandas_names(path), 3),
+            python[1],
+            12,
+        ),
+    ]:
+        parquet_ms, from_parquet = query(db, sql.format(copy))
+        for peer, theirs in [("pandas", pandas[1]), ("Python", plain), ("Parquet", from_parquet)]:
+            same(peer, answer, theirs)
+        faster(work, ms, "NumPy with pandas", pandas[0], target(factor))
+        faster(work, ms, "plain Python", python_ms)
+        within(work, ms, "Parquet", parquet_ms)
+
+    def load(source: str) -> float:
+        return timed(lambda: db.execute(f"CREATE OR REPLACE TABLE ops AS FROM {source}").fetchall(), 3)[0]
+
+    if records == LARGE:
+        within("`CREATE TABLE AS`", load(ours), "Parquet", load(copy), 1.5)
+    else:
+        under("`CREATE TABLE AS`", load(ours), 500, f"Parquet: {load(copy):,.0f} ms")
