@@ -15,6 +15,15 @@ CALLS = {
     "heatmap_bins": "{trace}, {map}",
     "hot_regions": "{trace}, {map}",
     "diagnose": "{trace}, {map}",
+    "expert_stability": "{trace}",
+    "routing_summary": "{trace}",
+    "expert_transitions": "{trace}",
+    "reuse_distances": "{trace}",
+    "working_set": "{trace}, {map}",
+    "pin_plan": "{trace}, {map}, '6 GB'",
+    "run_summary": "{trace}",
+    "compare": "{trace}, {trace}",
+    "compare_experts": "{trace}, {trace}",
 }
 
 

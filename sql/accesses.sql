@@ -29,7 +29,7 @@ CREATE MACRO tt.main._counted_kinds(tallies, map_rows, passes) AS TABLE
 WITH _tt_run_kinds AS (
     SELECT
         run,
-        (row_number() OVER (ORDER BY run))::INTEGER AS run_number,
+        (row_number() OVER (ORDER BY run ASC))::INTEGER AS run_number,
         sum(if(tensor_fitted > 0, read_count, 0)) / sum(read_count) AS share_fitting,
         list_unique(list(nullif(tensor_fitted, 0))) / (SELECT count(DISTINCT base_name) + 0.1 FROM query_table(map_rows))
             AS share_fitted,
@@ -42,7 +42,7 @@ SELECT run, run_number, pass_kind
 FROM _tt_run_kinds
 WHERE CASE
     -- A map of just a few of the model's tensors is fine, if most of those are read.
-    WHEN share_fitting >= 0.1 OR share_fitted > 0.5 THEN tt.main._is_counted(passes, pass_kind, has_decode)
+    WHEN share_fitting >= 0.25 OR share_fitted > 0.5 THEN tt.main._is_counted(passes, pass_kind, has_decode)
     ELSE error(format(
         'the map isn''t that of "{}": hardly any of the trace''s weights match it; '
         || 'pass the model that was traced, or see tt.diagnose(trace, map)', run))
@@ -92,4 +92,4 @@ SELECT
     run, entry_id, pass_id, token_id, timestamp_ns, layer_id, tensor_name, expert_id, shard,
     offset_start, offset_end, bytes_read, experts_complete
 FROM tt.main._accesses(trace, '_tt_map', passes)
-ORDER BY run_number, entry_id, place::SMALLINT;
+ORDER BY run_number ASC, entry_id ASC, place::SMALLINT ASC;

@@ -17,5 +17,5 @@ SELECT
     (sum(change_bytes) OVER so_far)::BIGINT AS allocated_bytes,
     (sum(direction) OVER so_far)::BIGINT AS active_buffers
 FROM _tt_changes
-WINDOW so_far AS (PARTITION BY run ORDER BY timestamp_ms, event_id ROWS UNBOUNDED PRECEDING)
-ORDER BY run, timestamp_ms, event_id;
+WINDOW so_far AS (PARTITION BY run ORDER BY timestamp_ms ASC, event_id ASC ROWS UNBOUNDED PRECEDING)
+ORDER BY run ASC, timestamp_ms ASC, event_id ASC;

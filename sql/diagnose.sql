@@ -50,7 +50,7 @@ SELECT run, unnest([
 FROM _tt_run_facts;
 
 -- What the sources in the CTE named `sources` and the map in `map_rows` show about each other.
-CREATE MACRO tt.main._map_findings(sources, pass_facts, map_rows) AS TABLE
+CREATE MACRO tt.main._map_findings(sources, pass_facts, map_rows, has_map) AS TABLE
 WITH _tt_tensors AS MATERIALIZED (FROM tt.main._tensors(map_rows)),
 _tt_matched AS MATERIALIZED (
     SELECT
@@ -83,7 +83,7 @@ _tt_overlapping AS (
     SELECT tensor_name
     FROM query_table(map_rows)
     QUALIFY offset_start < max(offset_start + size_bytes) OVER (
-        PARTITION BY shard ORDER BY offset_start, size_bytes ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        PARTITION BY shard ORDER BY offset_start ASC, size_bytes ASC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 SELECT run, 'warning' AS severity, 'missing_weights' AS code, format(
     '{} weights of the map, such as {}, are never read, so bytes and hotness are too low. '
@@ -92,33 +92,36 @@ SELECT run, 'warning' AS severity, 'missing_weights' AS code, format(
 FROM _tt_unread
 GROUP BY run
 UNION ALL
-SELECT run, 'warning', 'unmapped_sources', format(
-    '{} sources on disk, such as {}, aren''t in the map and aren''t counted. Check that the map is this model''s.',
-    count(DISTINCT logged_name), min(logged_name))
-FROM _tt_matched
-WHERE tensor_id IS NULL AND EXISTS (FROM _tt_tensors)
-GROUP BY run
-UNION ALL
 SELECT run, 'error', 'map_overlaps', format(
     '{} rows of the map, such as {}, overlap an earlier one: quantized tensors were probably sized as F32. '
     || 'Pass the model''s GGUF as the map.', count(*), min(tensor_name))
 FROM (SELECT DISTINCT run FROM query_table(pass_facts)), _tt_overlapping
 GROUP BY run
 UNION ALL
-SELECT run, 'error', 'map_offsets_differ', format(
-    '{} weights are logged at another offset than the map''s ({}): its offsets may be relative to the data section. '
-    || 'Pass the model''s GGUF as the map.',
-    count(DISTINCT tensor_id), min(format('{} at {}, not {}', base_name, logged_offset, offset_start)))
-FROM _tt_matched
-WHERE NOT offset_agrees AND NOT is_view
-GROUP BY run
-UNION ALL
-SELECT run, 'error', 'map_sizes_differ', format(
-    '{} weights are logged with another size than the map''s ({}). Pass the GGUF that was traced as the map.',
-    count(DISTINCT tensor_id), min(format('{} with {} bytes, not {}', base_name, logged_size, size_bytes)))
-FROM _tt_matched
-WHERE NOT size_agrees AND NOT is_view
-GROUP BY run
+SELECT run, if(code IN ('map_offsets_differ', 'map_sizes_differ'), 'error', 'warning'), code, format(
+    CASE code
+        WHEN 'unmapped_sources' THEN '{} sources on disk, such as {}, aren''t in the map and aren''t counted. '
+            || 'Check that the map is this model''s.'
+        WHEN 'unmapped_experts' THEN '{} weights, such as {}, are read with expert ids that the map has no slice for. '
+            || 'Those reads aren''t counted: check the map, and the trace for damage.'
+        WHEN 'map_lacks_shapes' THEN '{} weights that are read in part, such as {}, have no shape in the map, so they '
+            || 'count as read whole. Pass the model''s GGUF as the map.'
+        WHEN 'map_offsets_differ' THEN '{} weights, such as {}, are logged at another offset than the map''s, which may '
+            || 'be relative to the data section. Pass the model''s GGUF as the map.'
+        ELSE '{} weights, such as {}, are logged with another size than the map''s. Pass the GGUF that was traced as the map.'
+    END, count(DISTINCT coalesce(base_name, logged_name)), min(coalesce(base_name, logged_name)))
+FROM (
+    SELECT run, base_name, logged_name, unnest([
+        if(tensor_id IS NULL AND has_map, 'unmapped_sources', NULL),
+        if(lowest_id < 0 OR highest_id > last_expert, 'unmapped_experts', NULL),
+        if(reads_rows AND NOT is_split AND NOT has_shape, 'map_lacks_shapes', NULL),
+        if(NOT offset_agrees AND NOT is_view, 'map_offsets_differ', NULL),
+        if(NOT size_agrees AND NOT is_view, 'map_sizes_differ', NULL)
+    ]) AS code
+    FROM _tt_matched
+)
+WHERE code IS NOT NULL
+GROUP BY run, code
 UNION ALL
 SELECT run, 'warning', 'truncated_names',
     'Source names are cut to 19 bytes, which merges different weights. Macros tell them apart by offset; '
@@ -140,7 +143,7 @@ WITH _tt_checked_ops AS MATERIALIZED (
         run, entry_id, timestamp_ns, duration_ns, pass_id, pass_kind, pass_tokens, operation_type, dst_name,
         src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
         src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory,
-        num_experts, experts_complete
+        num_experts, experts_complete, list_min(expert_ids) AS lowest_id, list_max(expert_ids) AS highest_id
     FROM tt.main._ops(trace, NULL)
 ),
 _tt_pass_totals AS (
@@ -174,15 +177,17 @@ _tt_pass_facts AS MATERIALIZED (
             pass_tokens IS NOT NULL AND NOT is_experts_only AND NOT prefix(last_result, 'result_')
         ) AS is_truncated
     FROM _tt_pass_totals
-    WINDOW in_order AS (PARTITION BY run ORDER BY pass_id)
+    WINDOW in_order AS (PARTITION BY run ORDER BY pass_id ASC)
 ),
 _tt_checked_sources AS (
-    SELECT run, first_pass, unnest([
+    SELECT run, first_pass, lowest_id, highest_id, reads_rows, unnest([
         (src0_name, src0_offset, src0_size, src0_memory), (src1_name, src1_offset, src1_size, src1_memory),
         (src2_name, src2_offset, src2_size, src2_memory), (src3_name, src3_offset, src3_size, src3_memory)
     ]::STRUCT(logged_name VARCHAR, logged_offset BIGINT, logged_size BIGINT, memory VARCHAR)[], recursive := true)
     FROM (
-        SELECT run, COLUMNS('^src'), min(pass_id) AS first_pass
+        SELECT
+            run, COLUMNS('^src'), min(pass_id) AS first_pass, min(lowest_id) AS lowest_id, max(highest_id) AS highest_id,
+            bool_or(operation_type IN ('GET_ROWS', 'ADD_ID', 'MUL_MAT_ID')) AS reads_rows
         FROM _tt_checked_ops
         WHERE 'DISK' IN (src0_memory, src1_memory, src2_memory, src3_memory)
         GROUP BY ALL
@@ -193,8 +198,8 @@ _tt_map AS MATERIALIZED (FROM tt.main._optional_map(map)),
 _tt_findings AS (
     FROM tt.main._trace_findings('_tt_pass_facts')
     UNION ALL
-    FROM tt.main._map_findings('_tt_disk_sources', '_tt_pass_facts', '_tt_map')
+    FROM tt.main._map_findings('_tt_disk_sources', '_tt_pass_facts', '_tt_map', map IS NOT NULL)
 )
 FROM _tt_findings
 WHERE code IS NOT NULL
-ORDER BY run, list_position(['error', 'warning', 'note'], severity), code;
+ORDER BY run ASC, list_position(['error', 'warning', 'note'], severity) ASC, code ASC;

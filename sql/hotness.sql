@@ -17,7 +17,7 @@ SELECT
     bool_and(bool_and(s.experts_complete)) OVER (PARTITION BY run, layer_id) AS experts_complete
 FROM tt.main._selections(trace, passes) AS s
 GROUP BY run, layer_id, expert_id, pass_count
-ORDER BY run, layer_id, token_count DESC, expert_id;
+ORDER BY run ASC, layer_id ASC, token_count DESC, expert_id ASC;
 
 -- One row per expert id over all layers, the most chosen first. The same id in two layers is two
 -- different experts, so this shows a bias of ids and not what to cache.
@@ -36,7 +36,7 @@ SELECT
     bool_and(bool_and(s.experts_complete)) OVER (PARTITION BY run) AS experts_complete
 FROM tt.main._selections(trace, passes) AS s
 GROUP BY run, expert_id
-ORDER BY run, selections DESC, expert_id;
+ORDER BY run ASC, selections DESC, expert_id ASC;
 
 -- One row per map row, cold ones too, in the order of the model's file.
 -- - run: as in `read_tensor_trace`.
@@ -64,14 +64,14 @@ SELECT
 FROM _tt_runs AS r
 CROSS JOIN _tt_map AS m
 LEFT JOIN _tt_totals AS t ON t.run = r.run AND t.range_id = m.row_id
-ORDER BY r.run, m.shard, m.offset_start, m.tensor_name;
+ORDER BY r.run ASC, m.shard ASC, m.offset_start ASC, m.tensor_name ASC;
 
 -- The bins of `heatmap_bins`, unsorted. `parameter` is what the caller calls their width.
 CREATE MACRO tt.main._bins(trace, map, width, parameter, passes) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_shards AS MATERIALIZED (
-    SELECT shard, max(offset_start + size_bytes) AS shard_end, width::BIGINT AS bin_width
-    FROM _tt_map, tt.main._require(try_cast(width AS BIGINT) > 0, parameter || ' must be at least 1')
+    SELECT shard, max(offset_start + size_bytes) AS shard_end, _tt_amounts(width::VARCHAR, parameter)[1] AS bin_width
+    FROM _tt_map, tt.main._require(_tt_amounts(width::VARCHAR, parameter)[1] > 0, parameter || ' must be at least 1')
     GROUP BY shard
     QUALIFY CASE
         WHEN sum(shard_end) OVER () / bin_width <= 2000000 THEN true
@@ -118,7 +118,7 @@ LEFT JOIN _tt_warm_bins AS w USING (run, shard, bin);
 -- Example: FROM tt.heatmap_bins('tensor_trace.bin', 'model.gguf', bin_bytes := 16777216)
 CREATE MACRO tt.main.heatmap_bins(trace, map, bin_bytes := 1048576, passes := NULL) AS TABLE
 FROM tt.main._bins(trace, map, bin_bytes, 'bin_bytes', passes)
-ORDER BY run, shard, bin;
+ORDER BY run ASC, shard ASC, bin ASC;
 
 -- One row per region of the model's file, the one with the most bytes read first.
 -- - run, shard, region: the region, from 0 in each shard.
@@ -136,5 +136,5 @@ SELECT
 FROM tt.main._bins(trace, map, region_bytes, 'region_bytes', passes)
 WINDOW
     whole_run AS (PARTITION BY run),
-    hotter AS (PARTITION BY run ORDER BY round(bytes_read) DESC, shard, bin ROWS UNBOUNDED PRECEDING)
-ORDER BY run, round(bytes_read) DESC, shard, bin;
+    hotter AS (PARTITION BY run ORDER BY round(bytes_read) DESC, shard ASC, bin ASC ROWS UNBOUNDED PRECEDING)
+ORDER BY run ASC, round(bytes_read) DESC, shard ASC, bin ASC;

@@ -31,6 +31,11 @@ SELECT
 FROM _tt_choices
 GROUP BY ALL;
 
+-- The same with `distance`: the counted passes since that layer last chose the expert.
+CREATE MACRO tt.main._reselections(trace, passes) AS TABLE
+SELECT *, pass_number - lag(pass_number) OVER (PARTITION BY run, layer_id, expert_id ORDER BY pass_number ASC) AS distance
+FROM tt.main._selections(trace, passes);
+
 -- One row per expert chosen in a pass and layer, once however many ops repeat the choice.
 -- - run, pass_id, token_id, layer_id: as in `read_tensor_trace`.
 -- - rank: the router's order, from 1; NULL where the ids are those of a whole batch.
@@ -40,4 +45,4 @@ GROUP BY ALL;
 CREATE MACRO tt.main.expert_selections(trace, passes := NULL) AS TABLE
 SELECT run, pass_id, token_id, layer_id, rank, expert_id, experts_complete
 FROM tt.main._selections(trace, passes)
-ORDER BY run, pass_id, layer_id, rank, expert_id;
+ORDER BY run ASC, pass_id ASC, layer_id ASC, rank ASC, expert_id ASC;

@@ -1,6 +1,7 @@
 -- Sources
 --
--- Three rules hold in every file. CTE names start with _tt_, since a macro's CTE hides a user's table
+-- Four rules hold in every file. Every sort key has ASC or DESC, since users can change the default.
+-- CTE names start with _tt_, since a macro's CTE hides a user's table
 -- of the same name. A column that is named like a parameter is qualified, or the parameter
 -- replaces it. What a window reads is MATERIALIZED if it holds a scan: DuckDB 2.0 may turn the
 -- window into a self-join, and scan twice.
@@ -34,7 +35,7 @@ WITH _tt_counted AS (
 )
 SELECT
     run, pass_id,
-    row_number() OVER (PARTITION BY run ORDER BY pass_id) AS pass_number,
+    row_number() OVER (PARTITION BY run ORDER BY pass_id ASC) AS pass_number,
     count(*) OVER (PARTITION BY run) AS pass_count
 FROM _tt_counted;
 
@@ -62,14 +63,7 @@ FROM _tt_listed;
 
 -- The same, and no rows where `map` is NULL.
 CREATE MACRO tt.main._optional_map(map) AS TABLE
-WITH _tt_given_map AS (
-    FROM query(CASE WHEN map IS NOT NULL THEN _tt_source(map, 'map', 'read_memory_map') ELSE $$
-        SELECT
-            '' AS tensor_name, '' AS base_name, 0 AS expert_id, 0::SMALLINT AS layer_id, 0 AS shard,
-            0 AS offset_start, 0 AS size_bytes, [0] AS shape, '' AS ggml_type
-        WHERE false
-    $$ END)
-)
+WITH _tt_given_map AS (FROM query(_tt_optional_source(map, 'map', 'read_memory_map')))
 FROM tt.main._map('_tt_given_map');
 
 -- One row for each whole tensor in the CTE named `map_rows`.
@@ -81,7 +75,9 @@ SELECT
     min(offset_start) AS offset_start,
     max(offset_start + size_bytes) AS offset_end,
     sum(size_bytes)::BIGINT AS size_bytes,
-    count(expert_id) > 0 AS is_split
+    count(expert_id) > 0 AS is_split,
+    max(expert_id) AS last_expert,
+    count(shape[1]) > 0 AS has_shape
 FROM query_table(map_rows)
 GROUP BY base_name;
 
@@ -93,3 +89,7 @@ SELECT string_agg(
     chr(10)
 ) AS weights
 FROM query_table(map_rows);
+
+-- True, or an error if `runs` is more than one.
+CREATE MACRO tt.main._is_one_run(runs, parameter) AS
+CASE WHEN runs <= 1 THEN true ELSE error(parameter || ' holds several runs; name just one') END;

@@ -34,12 +34,12 @@ SELECT
     (start_ns - min(start_ns) OVER (PARTITION BY run)) / 1e6 AS start_ms,
     (end_ns - min(start_ns) OVER (PARTITION BY run)) / 1e6 AS end_ms,
     (end_ns - start_ns) / 1e6 AS duration_ms,
-    (lead(start_ns) OVER (PARTITION BY run ORDER BY pass_id) - start_ns) / 1e6 AS period_ms,
+    (lead(start_ns) OVER (PARTITION BY run ORDER BY pass_id ASC) - start_ns) / 1e6 AS period_ms,
     operation_count,
     layers_accessed
 FROM _tt_passes
 QUALIFY tt.main._is_shown(passes, pass_kind)
-ORDER BY run, pass_id;
+ORDER BY run ASC, pass_id ASC;
 
 -- One row per pass and layer, of every kind by default.
 -- - run, pass_id, pass_kind, token_id, layer_id: as in `read_tensor_trace`.
@@ -54,7 +54,7 @@ SELECT
     operation_count
 FROM tt.main._spans(trace, passes)
 WHERE layer_id IS NOT NULL AND tt.main._is_shown(passes, pass_kind)
-ORDER BY run, pass_id, layer_id;
+ORDER BY run ASC, pass_id ASC, layer_id ASC;
 
 -- One row per pass kind and op type, of every kind by default, the slowest first.
 -- - run, pass_kind, operation_type: as in `read_tensor_trace`.
@@ -85,4 +85,4 @@ SELECT
     percentiles[3] AS p99_ns,
     max_ns
 FROM _tt_types
-ORDER BY run, pass_kind, total_ms DESC, operation_type;
+ORDER BY run ASC, pass_kind ASC, total_ms DESC, operation_type ASC;

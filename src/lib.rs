@@ -3,6 +3,7 @@
 //! Bytes become typed rows in Rust, and rows become answers in the macros under `sql/`.
 
 pub mod buffers;
+pub mod cache;
 pub mod error;
 pub mod files;
 mod functions;

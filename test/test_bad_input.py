@@ -57,6 +57,25 @@ def test_a_damaged_export_entry(db, here):
     assert one(db, ENTRIES) == [entry for entry in range(96) if entry != 3]
 
 
+@pytest.mark.parametrize("kept", [0, 20, 5000])
+def test_a_cut_off_export(db, here, kept):
+    text = json.dumps(export(small.run()))
+    (here / "bad").mkdir()
+    (here / "bad/token-00000.json").write_text(text)
+    (here / "bad/token-00001.json").write_text(text[:kept])
+    with pytest.raises(duckdb.Error, match=r"token-00001.json.*EOF.*ignore_errors"):
+        rows(db, "FROM read_tensor_trace('bad')")
+    assert one(db, ENTRIES) == list(range(96))
+
+
+def test_a_trace_that_starts_in_mid_record_is_refused(db, here, synthetic):
+    data = synthetic.read_bytes()[:70_000]
+    for skipped in [*range(4, 1024, 12), 256, 512, 768]:
+        (here / "bad").write_bytes(data[skipped : skipped + 65536])
+        with pytest.raises(duckdb.Error, match="not a tensor trace"):
+            rows(db, "FROM read_tensor_trace('bad')")
+
+
 def early(size):
     header = struct.Struct("<QIHHBB")
     return b"".join(header.pack(5000 + n, 0, 0, 1, 1, 0).ljust(size, b"\0") for n in range(64))

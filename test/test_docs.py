@@ -18,6 +18,7 @@ def files_of_the_examples(here):
     synthesize(here, "--records", 8000)
     for seed, name in enumerate(["code", "story"], 2):
         synthesize(here / "runs" / name, "--records", 5000, "--seed", seed)
+    (here / "routing.csv").write_text("layer,expert\n0,3\n1,7\n0,3\n")
     (here / "build/release").mkdir(parents=True)
     shutil.copy(EXTENSION, here / "build/release")
 

@@ -10,7 +10,7 @@ SOURCES = {path.name: re.sub(r"--.*", "", path.read_text()) for path in (ROOT / 
 with connect() as connection:
     HELP = rows(connection, "SELECT name, signature, columns FROM _tt_help() WHERE name LIKE 'tt.%'")
 OF_TRACES = {name: signature for name, signature, _ in HELP if "(trace" in signature}
-ARGUMENTS = {"map": "'map.json'"}
+ARGUMENTS = {"map": "'map.json'", "budgets": "[3000]", "budget_bytes": "8192"}
 
 
 def call(name, trace):
@@ -48,6 +48,13 @@ def test_files_tables_and_parquet_give_the_same(db, here, name):
 
 
 @pytest.mark.parametrize("name", OF_TRACES)
+def test_the_users_default_order_changes_nothing(db, here, name):
+    expected = rows(db, call(name, "killed.bin"))
+    db.execute("SET default_order = 'DESC'")
+    assert rows(db, call(name, "killed.bin")) == expected
+
+
+@pytest.mark.parametrize("name", OF_TRACES)
 def test_an_empty_trace_gives_no_rows(db, here, name):
     assert rows(db, call(name, "empty.bin")) == []
 
@@ -72,5 +79,7 @@ def test_no_parameter_can_replace_a_column(db, here):
             for parameter in re.findall(r"(?:^|,)\s*(\w+)", parameters):
                 assert parameter not in columns, name
                 # Once a macro has made such a column, a bare mention after that would be the parameter.
-                later = re.split(rf"\bAS {parameter}\b", re.sub("'.*?'", "", body), maxsplit=1)[1:]
+                later = re.split(
+                    rf"\bAS {parameter}\b", re.sub(r"'.*?'|tt\.main\.\w+\(.*?\)", "", body), maxsplit=1
+                )[1:]
                 assert not re.search(rf"(?<![.\w])(?<!AS ){parameter}\b", "".join(later)), (name, parameter)

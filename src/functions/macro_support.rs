@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::arguments::{as_sql, texts};
+use super::scalar::each_row;
 use crate::error::{Error, Result};
 use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
 use crate::{files, trace};
@@ -27,6 +28,25 @@ pub const ALL: &[ScalarFunction] = &[
                     role.as_str().unwrap_or_default(),
                     reader.as_str().unwrap_or_default(),
                 )
+            })
+        },
+    },
+    ScalarFunction {
+        name: "_tt_optional_source",
+        parameters: &[
+            ("source", SqlType::Any),
+            ("role", SqlType::Varchar),
+            ("reader", SqlType::Varchar),
+        ],
+        returns: SqlType::Varchar,
+        run: |arguments, output| {
+            each_row(arguments, output, |[source, role, reader]| {
+                let reader = reader.as_str().unwrap_or_default();
+                if source.is_null() {
+                    Ok(no_rows_of(reader))
+                } else {
+                    source_sql(source, role.as_str().unwrap_or_default(), reader)
+                }
             })
         },
     },
@@ -60,21 +80,6 @@ pub const ALL: &[ScalarFunction] = &[
         run: may_open_pass,
     },
 ];
-
-fn each_row<const N: usize>(
-    arguments: &[Input],
-    output: &mut Output,
-    compute: impl Fn(&[Value; N]) -> Result<String>,
-) -> Result<()> {
-    for row in arguments[0].rows() {
-        let mut values = [const { Value::Null }; N];
-        for (value, argument) in values.iter_mut().zip(arguments) {
-            *value = argument.value(row)?;
-        }
-        output.push(compute(&values)?);
-    }
-    Ok(())
-}
 
 /// True for at least one row of every pass and for few others, so that a filter can drop most ops
 /// before an aggregate and still leave each pass to be counted.
@@ -113,6 +118,16 @@ fn source_sql(source: &Value, role: &str, reader: &str) -> Result<String> {
     }
     let is_parquet = names.iter().all(|name| name.to_lowercase().ends_with(".parquet"));
     Ok(format!("FROM {}({})", if is_parquet { "read_parquet" } else { reader }, as_sql(source)))
+}
+
+fn no_rows_of(reader: &str) -> String {
+    let columns = super::TABLES
+        .iter()
+        .filter(|table| table.name == reader)
+        .flat_map(|table| (table.columns)());
+    let nulls: Vec<_> =
+        columns.map(|(name, sql_type)| format!("NULL::{sql_type} AS {name}")).collect();
+    format!("SELECT {} WHERE false", nulls.join(", "))
 }
 
 /// The quoted name, unless `text` is a path. A bare folder name counts as a table's: the catalog

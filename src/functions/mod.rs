@@ -4,6 +4,7 @@
 mod column;
 
 mod arguments;
+mod caches;
 mod help;
 mod macro_support;
 mod read_buffer_events;
@@ -19,7 +20,7 @@ use self::reader::Reading;
 use self::scalar::PublicScalar;
 use crate::error::Result;
 use crate::help::Help;
-use crate::host::{Connection, ScalarFunction, TableFunction};
+use crate::host::{Connection, ScalarFunction, SqlType, TableFunction};
 
 /// A table function that users call.
 trait Documented: TableFunction {
@@ -27,12 +28,19 @@ trait Documented: TableFunction {
 }
 
 struct PublicTable {
+    name: &'static str,
+    columns: fn() -> Vec<(&'static str, SqlType)>,
     register: fn(&Connection) -> Result<()>,
     help: fn() -> Help,
 }
 
 const fn table<T: Documented>() -> PublicTable {
-    PublicTable { register: Connection::register_table::<T>, help: T::help }
+    PublicTable {
+        name: T::NAME,
+        columns: T::columns,
+        register: Connection::register_table::<T>,
+        help: T::help,
+    }
 }
 
 const TABLES: &[PublicTable] = &[
@@ -41,9 +49,10 @@ const TABLES: &[PublicTable] = &[
     table::<Reading<read_gguf_metadata::ReadGgufMetadata>>(),
     table::<Reading<read_buffer_events::ReadBufferEvents>>(),
 ];
-const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL];
+const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL, caches::PUBLIC];
 /// What the macros are built on. Their names start with `_tt_`, and they may change.
-const INTERNAL_SCALARS: &[&[ScalarFunction]] = &[macro_support::ALL, weight_reads::ALL];
+const INTERNAL_SCALARS: &[&[ScalarFunction]] =
+    &[macro_support::ALL, weight_reads::ALL, caches::INTERNAL];
 
 pub fn register(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| (table.register)(connection))?;

@@ -10,7 +10,7 @@ use zerocopy::FromZeros;
 
 use super::block::BLOCK_RECORDS;
 use super::damage::check_record;
-use crate::error::{Error, InFile, Result, excerpt};
+use crate::error::{Error, Result, excerpt};
 use crate::files::json::{self, AtMost, Whole};
 use crate::files::{Stream, text};
 
@@ -74,9 +74,16 @@ enum Memory {
 }
 
 impl Export {
-    pub fn read(path: &str, stream: Stream) -> Result<Self> {
+    pub fn read(path: &str, stream: Stream, ignore_errors: bool) -> Result<Self> {
         let text = text::read_all(path, stream, MAX_MEGABYTES)?;
-        let entries = json::parse::<Document>(&text, "").in_file(path)?.entries.0;
+        let entries = match json::parse::<Document>(&text, "") {
+            Ok(document) => document.entries.0,
+            Err(_) if ignore_errors => Vec::new(),
+            Err(problem) => {
+                let cure = "read it with ignore_errors := true to skip this file";
+                return Err(Error::in_file(path, format!("{problem}; {cure}")));
+            }
+        };
         if entries.first().is_some_and(|first| is_early_entry(first.get())) {
             let problem = "an early export with a flat tensor_name and no sources, which logs one \
                            tensor and not an op; use read_json, or record the run again";

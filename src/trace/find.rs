@@ -187,7 +187,10 @@ fn first_bytes_after_zeros(mut stream: Stream) -> Vec<u8> {
 fn tell_format(path: &str, sample: &[u8], options: Options) -> Result<Format> {
     let found = match Kind::of(sample) {
         Kind::TraceExport => Format::Export,
-        Kind::Empty if files::file_name(uncompressed(path)).ends_with(".json") => Format::Export,
+        // An export that was cut off before its entries.
+        Kind::Empty | Kind::OtherJson if files::file_name(path).starts_with("token-") => {
+            Format::Export
+        }
         Kind::OtherJson if options.format == Some(Format::Export) => Format::Export,
         Kind::Empty | Kind::Trace | Kind::OtherBinary => match (sniff(sample), options.format) {
             (Sniffed::Records(layout), _) => Format::Binary(layout),
@@ -211,7 +214,7 @@ fn no_sound_record(path: &str, sample: &[u8]) -> Error {
         Layout::Full.records(sample, &mut Vec::new()).first().map(super::damage::check_record);
     let detail = match first {
         Some(Err(damage)) => format!("record 0 at byte offset 0 {damage}"),
-        Some(Ok(())) => "its names aren't text".to_owned(),
+        Some(Ok(())) => "its start isn't that of a record, as after a cut with tail".to_owned(),
         None => "it is shorter than one record".to_owned(),
     };
     let cure = "if it is a damaged trace, pass format := 'bin1024' or 'bin256' \

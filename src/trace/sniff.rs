@@ -1,9 +1,10 @@
 //! Tells a binary trace's record size from its first records, since it has no magic number.
 
-use tensor_trace_format::Record;
+use tensor_trace_format::{Header, Record};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Layout;
-use super::damage::{Damage, check_header, check_record, is_zero};
+use super::damage::{check_header, check_record, is_zero};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sniffed {
@@ -26,8 +27,9 @@ pub fn sniff(sample: &[u8]) -> Sniffed {
         if short.lead() > full.lead() { (Layout::Short, &short) } else { (Layout::Full, &full) };
     match *best {
         Tally { sound: 1.., .. } if best.sound * 3 >= best.damaged => Sniffed::Records(layout),
-        _ if full.damaged + short.damaged == 0 && starts_like_a_record(sample) => Sniffed::Blank,
-        Tally { damaged: 0, .. } if sample.len() >= 1024 && full.damaged == 0 => Sniffed::Blank,
+        _ if is_one_record_at_most(sample) || (full.damaged == 0 && sample.len() >= 1024) => {
+            Sniffed::Blank
+        }
         _ => Sniffed::Unknown,
     }
 }
@@ -42,11 +44,13 @@ impl Tally {
     fn of(layout: Layout, sample: &[u8]) -> Self {
         let mut tally = Self::default();
         for record in layout.records(sample, &mut Vec::new()) {
-            match check_record(record) {
-                _ if record.header.is_empty() => {}
-                Ok(()) if has_readable_names(record) => tally.sound += 1,
-                Ok(()) if record.header.num_sources == 0 && is_zero(&record.dst_name.0) => {}
-                Err(Damage::BlankSource(_)) => {}
+            // Misaligned records and foreign data often pass for ops that have no sources.
+            let is_bare = record.header.num_sources == 0;
+            let is_clean =
+                check_record(record).is_ok() && (!is_bare || is_zero(record.sources.as_bytes()));
+            match (is_clean, has_readable_names(record)) {
+                (true, true) => tally.sound += 1,
+                (true, false) if is_bare && is_zero(&record.dst_name.0) => {}
                 _ => tally.damaged += 1,
             }
         }
@@ -64,10 +68,12 @@ fn has_readable_names(record: &Record) -> bool {
         && names().all(|name| name.bytes().iter().all(|byte| *byte >= b' ' || *byte == b'\t'))
 }
 
-fn starts_like_a_record(sample: &[u8]) -> bool {
-    use zerocopy::FromBytes;
-    let header = tensor_trace_format::Header::ref_from_prefix(sample);
-    is_zero(sample) || header.is_ok_and(|(header, _)| check_header(header).is_ok())
+/// As when a writer has just begun.
+fn is_one_record_at_most(sample: &[u8]) -> bool {
+    let (first, rest) = sample.split_at(sample.len().min(Layout::Full.record_bytes()));
+    let starts_well = Header::ref_from_prefix(first)
+        .is_ok_and(|(header, _)| !header.is_empty() && check_header(header).is_ok());
+    is_zero(rest) && (starts_well || is_zero(first))
 }
 
 fn has_timestamps_every(stride: usize, sample: &[u8]) -> bool {

@@ -44,7 +44,9 @@ impl Streamed {
             let Some(file) = self.waiting.next() else { return Ok(None) };
             let decoder = self.files.stream(&file.path).and_then(|stream| match file.format {
                 Format::Binary(layout) => Ok(Decoder::Binary(layout, stream)),
-                Format::Export => Export::read(&file.path, stream).map(Decoder::Export),
+                Format::Export => {
+                    Export::read(&file.path, stream, self.ignore_errors).map(Decoder::Export)
+                }
             });
             let decoder = unless_changed(&file, decoder)?;
             self.open = Some((file, decoder));
