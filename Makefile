@@ -13,7 +13,7 @@ CLI := build/env/cli/bin/duckdb
 PYTEST := $(TEST_ENV)/bin/python -m pytest
 WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 
-.PHONY: release demo shell test test_unit test_release test_versions test_corpus bench docs lint format fuzz clean $(SYNTH)
+.PHONY: release demo shell test test_unit test_release test_versions test_linux test_corpus bench docs lint format fuzz clean $(SYNTH)
 
 release:
 	cargo build --locked --release -p tensor_trace
@@ -54,6 +54,10 @@ test_versions:
 	for version in $(filter-out $(DUCKDB_VERSION),$(DUCKDB_VERSIONS)); do \
 		$(MAKE) test_release DUCKDB_VERSION=$$version || exit 1; \
 	done
+
+# Needs blkparse, filefrag and perf.
+test_linux: release $(TEST_ENV)/.ready
+	$(PYTEST) test/linux
 
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus

@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import caches, inputs, macros, scale, scans
+from bench import caches, disk, inputs, macros, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
     "scans": scans.run,
     "macros": macros.run,
     "caches": caches.run,
+    "disk": disk.run,
     "scale": scale.run,
     "inputs": inputs.run,
 }

@@ -1,10 +1,10 @@
 -- Sources
 --
--- Four rules hold in every file. Every sort key has ASC or DESC, since users can change the default.
--- CTE names start with _tt_, since a macro's CTE hides a user's table
--- of the same name. A column that is named like a parameter is qualified, or the parameter
--- replaces it. What a window reads is MATERIALIZED if it holds a scan: DuckDB 2.0 may turn the
--- window into a self-join, and scan twice.
+-- These rules hold in every file:
+--   CTE names start with _tt_, since a macro's CTE hides a user's table of the same name.
+--   A column that is named like a parameter is qualified, or the parameter replaces it.
+--   Every sort key has ASC or DESC, since users can change the default.
+--   A scan under a window is MATERIALIZED: DuckDB 2.0 may make a self-join of it, and scan twice.
 
 -- A trace's ops, from files or a table. It checks `passes`, but leaves the filtering to the caller.
 CREATE MACRO tt.main._ops(trace, passes) AS TABLE
@@ -44,9 +44,11 @@ CREATE MACRO tt.main._map(map) AS TABLE
 WITH _tt_listed AS (
     SELECT
         tensor_name, base_name, expert_id, layer_id, shard, offset_start, size_bytes, shape, ggml_type,
+        coalesce(traced_offset - offset_start, 0) AS to_traced,
         if(expert_id IS NULL AND suffix(base_name, '_exps.weight'), nullif(shape[3], 0), NULL) AS experts,
         unnest(range(coalesce(experts, 1))) AS slice
-    FROM query(_tt_source(map, 'map', 'read_memory_map'))
+    -- Only a map from execution_order_map has this column.
+    FROM query(_tt_source(map, 'map', 'read_memory_map') || ' UNION ALL BY NAME SELECT NULL::BIGINT AS traced_offset WHERE false')
 )
 SELECT
     row_number() OVER () AS row_id,
@@ -58,8 +60,9 @@ SELECT
     (offset_start + coalesce(slice * (size_bytes // experts), 0))::BIGINT AS offset_start,
     coalesce(size_bytes // coalesce(experts, 1), 0)::BIGINT AS size_bytes,
     if(experts IS NULL, shape, shape[:2]) AS shape,
-    ggml_type
-FROM _tt_listed;
+    ggml_type,
+    (l.offset_start + coalesce(slice * (l.size_bytes // experts), 0) + to_traced)::BIGINT AS traced_offset
+FROM _tt_listed AS l;
 
 -- The same, and no rows where `map` is NULL.
 CREATE MACRO tt.main._optional_map(map) AS TABLE
@@ -85,7 +88,7 @@ GROUP BY base_name;
 -- list would be copied for every op that it is passed with.
 CREATE MACRO tt.main._weights(map_rows) AS TABLE
 SELECT string_agg(
-    concat(row_id, ' ', offset_start, ' ', size_bytes, ' ', expert_id, ' ', shape[-1], ' ', replace(base_name, chr(10), ' ')),
+    concat(row_id, ' ', traced_offset, ' ', size_bytes, ' ', expert_id, ' ', shape[-1], ' ', replace(base_name, chr(10), ' ')),
     chr(10)
 ) AS weights
 FROM query_table(map_rows);

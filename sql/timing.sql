@@ -68,7 +68,7 @@ WITH _tt_types AS MATERIALIZED (
     SELECT
         run, pass_kind, operation_type,
         count(*) AS operation_count,
-        sum(duration_ns) / 1e6 AS total_ms,
+        sum(duration_ns) AS total_ns,
         avg(duration_ns) AS mean_ns,
         quantile_cont(duration_ns, [0.5, 0.9, 0.99]) AS percentiles,
         max(duration_ns) AS max_ns
@@ -77,8 +77,9 @@ WITH _tt_types AS MATERIALIZED (
     GROUP BY ALL
 )
 SELECT
-    run, pass_kind, operation_type, operation_count, total_ms,
-    total_ms / nullif(sum(total_ms) OVER (PARTITION BY run, pass_kind), 0) AS time_share,
+    run, pass_kind, operation_type, operation_count,
+    total_ns / 1e6 AS total_ms,
+    total_ns / nullif(sum(total_ns) OVER (PARTITION BY run, pass_kind), 0) AS time_share,
     mean_ns,
     percentiles[1] AS p50_ns,
     percentiles[2] AS p90_ns,

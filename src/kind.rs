@@ -1,5 +1,6 @@
 //! Tells from its first bytes what a file is, so that a wrong one gets a useful message.
 
+use crate::disk::blktrace;
 use crate::error::Error;
 use crate::files::text;
 use crate::trace::{self, Sniffed};
@@ -15,6 +16,7 @@ pub enum Kind {
     JsonMap,
     CsvMap,
     BufferEvents,
+    BlockTrace,
     Parquet,
     Database,
     Archive,
@@ -30,6 +32,7 @@ impl Kind {
             // A dump's title line may start with the same word.
             [b'G', b'G', b'U', b'F', ..0x09, ..] => Self::Gguf,
             [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
+            _ if blktrace::is_binary(head) => Self::BlockTrace,
             [_, _, _, _, _, _, _, _, b'D', b'U', b'C', b'K', ..] => Self::Database,
             [b'P', b'K', 3, 4, ..] | [0xFD, b'7', b'z', b'X', b'Z', ..] => Self::Archive,
             [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Self::Archive,
@@ -88,6 +91,7 @@ impl Kind {
             Self::JsonMap => ("a memory map in JSON", MAP),
             Self::CsvMap => ("a memory map in CSV", MAP),
             Self::BufferEvents => ("buffer events", "use read_buffer_events"),
+            Self::BlockTrace => ("a block trace", "use read_blktrace"),
             Self::Parquet => ("a Parquet file", "use read_parquet; macros take it as *.parquet"),
             Self::Database => ("a DuckDB database", "ATTACH it and name one of its tables"),
             Self::Archive => ("an archive", "unpack it; only zstd and gzip are read directly"),

@@ -4,6 +4,7 @@
 
 pub mod buffers;
 pub mod cache;
+pub mod disk;
 pub mod error;
 pub mod files;
 mod functions;

@@ -17,6 +17,8 @@ const FILES: &[&str] = &[
     include_str!("../sql/routing.sql"),
     include_str!("../sql/caches.sql"),
     include_str!("../sql/comparisons.sql"),
+    include_str!("../sql/seeks.sql"),
+    include_str!("../sql/disk.sql"),
     include_str!("../sql/diagnose.sql"),
     include_str!("../sql/buffers.sql"),
     include_str!("../sql/help.sql"),

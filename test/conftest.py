@@ -1,6 +1,6 @@
 import pytest
 
-from support import host, small
+from support import captures, host, small
 
 
 @pytest.fixture
@@ -13,6 +13,7 @@ def db():
 def here(tmp_path, monkeypatch):
     """A working folder with the files of `support.small`."""
     small.write_all(tmp_path)
+    captures.write_small(tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

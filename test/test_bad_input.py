@@ -11,6 +11,7 @@ import pytest
 import zstandard
 
 from support import small
+from support.captures import filefrag
 from support.host import one, rows, run_apart
 from support.records import encode, export
 
@@ -178,3 +179,28 @@ def test_a_thousand_files_with_few_descriptors(here):
         print(one(connect(), "SELECT count(DISTINCT run), count(*) FROM tt.token_stats('runs/*.bin')"))
     """)
     assert result.stdout == "(1000, 2000)\n", result.stderr
+
+
+EVENT = b"8,0 1 1 0.000000001 7 D R 100 + 256 [llama]\n"
+EXTENTS = filefrag([(0, 100, 6), (6, 20, 6)]).encode()
+
+
+@pytest.mark.parametrize(
+    ("reader", "damage", "message"),
+    [
+        ("read_blktrace", lambda binary: binary[:100], "event at byte offset 96 is cut off"),
+        ("read_blktrace", lambda binary: binary[:48] + bytes(48), "byte offset 48 lacks blktrace's magic"),
+        ("read_blktrace", lambda binary: b"\x08" + binary[1:], "format version 8"),
+        ("read_blktrace", lambda _: EVENT + EVENT[:-10], "line 2: .* isn't an event"),
+        ("read_blktrace", lambda _: b"hello\n", "line 1: .* isn't an event"),
+        ("read_tensor_trace", lambda binary: binary, "use read_blktrace"),
+        ("read_file_extents", lambda _: EXTENTS.replace(b"105", b"1a5"), "line 2: .* isn't an extent"),
+        ("read_file_extents", lambda _: EXTENTS.split(b"\n   1:")[0], "stops before its last"),
+        ("read_file_extents", lambda _: b"model.gguf: 5 extents found\n", "filefrag -v"),
+    ],
+    ids=range(9),
+)
+def test_bad_disk_input(db, here, reader, damage, message):
+    (here / "bad").write_bytes(damage((here / "capture/nvme0n1.blktrace.0").read_bytes()))
+    with pytest.raises(duckdb.Error, match=f'"bad": .*{message}'):
+        rows(db, f"FROM {reader}('bad')")

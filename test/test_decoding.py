@@ -97,6 +97,8 @@ def test_compressed_and_exported_forms_give_the_same_rows(db, here):
     mixed = rows(db, "SELECT run, count(*) FROM read_tensor_trace(?) GROUP BY 1 ORDER BY 1", forms)
     assert mixed == [(run, len(ops)) for run in ("experiment/traces", "gzip", "zstd")]
     assert one(db, "SELECT count(*) FROM tt.token_stats('experiment')") == 282
+    (here / "map.json").rename(here / "experiment/memory-map.json")
+    assert one(db, "SELECT count(*) FROM tt.memory_hotness('experiment', 'experiment')") == 22
     db.execute("CREATE TABLE experiment AS FROM read_tensor_trace('small.bin')")
     assert one(db, "SELECT count(*) FROM tt.token_stats('experiment')") == 6
 

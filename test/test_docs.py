@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from support.captures import Capture, filefrag
 from support.host import EXTENSION, ROOT, synthesize
+from support.records import decode
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {page.name: re.findall(r"```sql\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
@@ -15,7 +17,10 @@ BLOCKS = {page.name: re.findall(r"```sql\n(.*?)```", page.read_text(), re.DOTALL
 
 @pytest.fixture
 def files_of_the_examples(here):
-    synthesize(here, "--records", 8000)
+    capture = Capture()
+    capture.request(next(decode(synthesize(here, "--records", 8000).read_bytes()))[0] + 50, 90_000, 256)
+    capture.write(here)
+    (here / "extents.txt").write_text(filefrag([(0, 100, 4_000_000)]))
     for seed, name in enumerate(["code", "story"], 2):
         synthesize(here / "runs" / name, "--records", 5000, "--seed", seed)
     (here / "routing.csv").write_text("layer,expert\n0,3\n1,7\n0,3\n")

@@ -53,6 +53,8 @@ READS = [
     "read_tensor_trace('{}')",
     "read_memory_map('{}/map.json')",
     "read_buffer_events('{}/buffer_stats.jsonl')",
+    "read_blktrace('{}/capture')",
+    "read_file_extents('{}/small.filefrag')",
     "tt.expert_hotness('{}/small.bin')",
 ]
 needs_host_file_system = pytest.mark.skipif(not HAS_HOST_FILE_SYSTEM, reason="needs DuckDB 1.5.6")

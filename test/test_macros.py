@@ -10,7 +10,13 @@ SOURCES = {path.name: re.sub(r"--.*", "", path.read_text()) for path in (ROOT / 
 with connect() as connection:
     HELP = rows(connection, "SELECT name, signature, columns FROM _tt_help() WHERE name LIKE 'tt.%'")
 OF_TRACES = {name: signature for name, signature, _ in HELP if "(trace" in signature}
-ARGUMENTS = {"map": "'map.json'", "budgets": "[3000]", "budget_bytes": "8192"}
+ARGUMENTS = {
+    "map": "'map.json'",
+    "budgets": "[3000]",
+    "budget_bytes": "8192",
+    "blktrace": "'capture'",
+    "extents": "'small.filefrag'",
+}
 
 
 def call(name, trace):

@@ -1,12 +1,13 @@
 //! What the macros need and SQL can't say well: turning an argument into safe SQL for `query()`.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use super::arguments::{as_sql, texts};
 use super::scalar::each_row;
 use crate::error::{Error, Result};
 use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
-use crate::{files, trace};
+use crate::files;
 
 const PASS_KINDS: [&str; 3] = ["warmup", "prompt", "decode"];
 const FILE_ENDINGS: [&str; 11] =
@@ -114,6 +115,8 @@ fn source_sql(source: &Value, role: &str, reader: &str) -> Result<String> {
         return Err(Error::new(format!("{role} must be {takes}, not {}", as_sql(source))));
     };
     if let Some(table) = source.as_str().and_then(table_name) {
+        let reader = super::TABLES.iter().map(|table| table.name).find(|name| *name == reader);
+        BEING_BOUND.set(reader.map(|reader| (names[0].clone(), reader)));
         return Ok(format!("FROM {table}"));
     }
     let is_parquet = names.iter().all(|name| name.to_lowercase().ends_with(".parquet"));
@@ -154,8 +157,15 @@ fn table_name(text: &str) -> Option<String> {
     (is_name && (!is_path || text.ends_with('"'))).then(|| quoted.collect::<Vec<_>>().join("."))
 }
 
+thread_local! {
+    /// The table name that a macro was last given, and the reader of its role. DuckDB looks that
+    /// name up right after asking for the query, on the same thread.
+    static BEING_BOUND: Cell<Option<(String, &'static str)>> = const { Cell::new(None) };
+}
+
 pub fn reader_for_unknown_table(name: &str) -> Option<&'static str> {
-    (!name.contains(['/', '.']) && trace::holds_traces(name)).then_some("read_tensor_trace")
+    let (given, reader) = BEING_BOUND.take()?;
+    (given == name && files::is_folder(name)).then_some(reader)
 }
 
 /// Gives an empty text, to be appended to a `query()` argument: that fails even on empty input.

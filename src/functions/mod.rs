@@ -7,7 +7,9 @@ mod arguments;
 mod caches;
 mod help;
 mod macro_support;
+mod read_blktrace;
 mod read_buffer_events;
+mod read_file_extents;
 mod read_gguf_metadata;
 mod read_memory_map;
 mod read_tensor_trace;
@@ -48,6 +50,8 @@ const TABLES: &[PublicTable] = &[
     table::<Reading<read_memory_map::ReadMemoryMap>>(),
     table::<Reading<read_gguf_metadata::ReadGgufMetadata>>(),
     table::<Reading<read_buffer_events::ReadBufferEvents>>(),
+    table::<Reading<read_blktrace::ReadBlktrace>>(),
+    table::<Reading<read_file_extents::ReadFileExtents>>(),
 ];
 const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL, caches::PUBLIC];
 /// What the macros are built on. Their names start with `_tt_`, and they may change.

@@ -86,10 +86,6 @@ pub fn find_runs(files: &Files, patterns: &[String], options: Options) -> Result
     Ok(runs)
 }
 
-pub fn holds_traces(folder: &str) -> bool {
-    files::is_folder(folder) && add_folder(&Files::local(), folder, 1, &mut Vec::new()) == Ok(true)
-}
-
 /// Adds a folder's exports, else those in its `traces/`, else its binary traces, else those of the
 /// folders in it. Tells whether there were any.
 fn add_folder(files: &Files, folder: &str, depth: usize, found: &mut Vec<String>) -> Result<bool> {

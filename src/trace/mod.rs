@@ -21,7 +21,7 @@ mod streamed;
 mod survey;
 
 pub use self::block::{Block, Layout};
-pub use self::find::{Format, holds_traces};
+pub use self::find::Format;
 pub use self::op::Op;
 pub use self::passes::PassKind;
 pub use self::scan::{Depth, Scan, Worker, estimate_rows};

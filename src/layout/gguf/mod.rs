@@ -55,12 +55,21 @@ pub(super) fn read_tensors(files: &Files, path: &str, stream: Stream) -> Result<
     Ok(rows)
 }
 
+/// What stands before and after the number in `model-00002-of-00003.gguf`, and that number.
+fn split_shard_name(path: &str) -> Option<(&str, u32, &str)> {
+    let (before, after) = path.rsplit_once("-of-").filter(|(_, after)| !after.contains('/'))?;
+    let (stem, number) = before.rsplit_once('-').filter(|(_, number)| number.len() == 5)?;
+    Some((stem, number.parse().ok().filter(|number| *number > 0)?, after))
+}
+
+/// Counted from 0, if `path` is named as a shard.
+pub fn shard_number(path: &str) -> Option<i32> {
+    split_shard_name(path).map(|(_, number, _)| number as i32 - 1)
+}
+
 /// The path of another shard, counted from 0, if `path` is named as one.
 pub(super) fn shard_path(path: &str, shard: u64) -> Option<String> {
-    let (before, after) = path.rsplit_once("-of-")?;
-    let (stem, number) = before.rsplit_once('-')?;
-    let is_number = number.len() == 5 && number.bytes().all(|digit| digit.is_ascii_digit());
-    (is_number && !after.contains('/')).then(|| format!("{stem}-{:05}-of-{after}", shard + 1))
+    split_shard_name(path).map(|(stem, _, after)| format!("{stem}-{:05}-of-{after}", shard + 1))
 }
 
 impl Header {
