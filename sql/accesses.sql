@@ -11,7 +11,7 @@ SELECT
         src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
         src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory
     ), recursive := true)
-FROM tt.main._ops(trace, passes), tt.main._weights(map_rows);
+FROM tt.main._ops_with('weights', trace, passes), (FROM tt.main._weights(map_rows), tt.main._in_any_order());
 
 -- What a `range_id` stands for: a map row, or somewhere in a split tensor.
 CREATE MACRO tt.main._ranges(map_rows) AS TABLE

@@ -68,7 +68,7 @@ WITH _tt_expert_ops AS MATERIALIZED (
         -- Adding an expert's id to 62 bits of hash makes a key.
         (hash(normalize_tensor_name(src0_name)) >> 2)::BIGINT AS weight_key,
         if(operation_type = 'MUL_MAT_ID', expert_ids, NULL) AS expert_ids
-    FROM tt.main._ops(trace, passes)
+    FROM tt.main._ops_with('experts', trace, passes)
     WHERE num_experts > 0 OR _tt_may_open_pass(run, pass_id::INTEGER)
 ),
 _tt_pass_keys AS (

@@ -15,7 +15,7 @@ WITH _tt_summary_ops AS MATERIALIZED (
     SELECT
         run, pass_id, pass_kind, token_id, pass_tokens, layer_id, timestamp_ns, duration_ns,
         operation_type, expert_ids, num_experts, experts_complete, src2_size
-    FROM tt.main._ops(trace, passes)
+    FROM tt.main._ops(trace, passes), tt.main._in_any_order()
 ),
 _tt_timed_passes AS (
     SELECT *, tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted

@@ -144,7 +144,7 @@ WITH _tt_checked_ops AS MATERIALIZED (
         src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
         src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory,
         num_experts, experts_complete, list_min(expert_ids) AS lowest_id, list_max(expert_ids) AS highest_id
-    FROM tt.main._ops(trace, NULL)
+    FROM tt.main._ops(trace, NULL), tt.main._in_any_order()
 ),
 _tt_pass_totals AS (
     SELECT

@@ -9,7 +9,7 @@ WITH _tt_routings AS MATERIALIZED (
         bool_and(experts_complete) AS experts_complete,
         -- All the experts of a batch come in no order; those of one token come best first.
         bool_or(NOT experts_complete OR src2_size = 4 * num_experts) AS is_ranked
-    FROM tt.main._ops(trace, passes)
+    FROM tt.main._ops_with('experts', trace, passes)
     WHERE num_experts > 0 OR _tt_may_open_pass(run, pass_id::INTEGER)
     GROUP BY ALL
 )
@@ -24,7 +24,10 @@ WITH _tt_choices AS (
     FROM tt.main._routings(trace, passes)
 )
 SELECT
-    run, pass_id, pass_number, pass_count, token_id, layer_id, expert_id,
+    run, pass_id, layer_id, expert_id,
+    min(pass_number) AS pass_number,
+    min(pass_count) AS pass_count,
+    min(token_id) AS token_id,
     min(if(is_ranked, place, NULL))::INTEGER AS rank,
     sum(access_count)::BIGINT AS access_count,
     bool_and(experts_complete) AS experts_complete

@@ -6,9 +6,20 @@
 --   Every sort key has ASC or DESC, since users can change the default.
 --   A scan under a window is MATERIALIZED: DuckDB 2.0 may make a self-join of it, and scan twice.
 
+-- One row from a hash table. A scan that is joined to it has no order to keep, so DuckDB 2.0 uses
+-- all threads to materialize it.
+CREATE MACRO tt.main._in_any_order() AS TABLE
+SELECT DISTINCT range AS _tt_any_order FROM range(1);
+
 -- A trace's ops, from files or a table. It checks `passes`, but leaves the filtering to the caller.
 CREATE MACRO tt.main._ops(trace, passes) AS TABLE
 FROM query(_tt_source(trace, 'trace', 'read_tensor_trace') || _tt_check_passes(passes));
+
+-- The same, where files may leave out ops that have no 'experts', or read no 'weights'.
+CREATE MACRO tt.main._ops_with(needs, trace, passes) AS TABLE
+FROM query(regexp_replace(
+    _tt_source(trace, 'trace', 'read_tensor_trace'), '(?s)^(FROM read_tensor_trace.*)\)$', '\1, _needs := ''' || needs || ''')'
+) || _tt_check_passes(passes));
 
 -- One row, or an error as the query is bound: an error() in WHERE never fires on empty input.
 CREATE MACRO tt.main._require(holds, message) AS TABLE

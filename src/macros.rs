@@ -47,10 +47,12 @@ fn all() -> impl Iterator<Item = Macro> {
 
 pub fn register(connection: &Connection) -> Result<()> {
     let catalog = free_catalog(connection)?;
-    let statements: String = all().map(|definition| definition.statement).collect();
-    connection.execute(&format!("ATTACH ':memory:' AS {catalog} (READ_WRITE)"))?;
-    let statements = statements.replace("tt.main.", &format!("{catalog}.main."));
-    connection.execute(&format!("BEGIN; {statements} COMMIT"))
+    connection.execute(&format!("ATTACH ':memory:' AS {catalog} (READ_WRITE); BEGIN"))?;
+    // One at a time: before 2.0, window names must differ across all statements of one call.
+    for definition in all() {
+        connection.execute(&definition.statement.replace("tt.main.", &format!("{catalog}.main.")))?;
+    }
+    connection.execute("COMMIT")
 }
 
 fn free_catalog(connection: &Connection) -> Result<&'static str> {

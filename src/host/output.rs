@@ -146,8 +146,8 @@ unsafe impl<T: Cell> Cell for Option<T> {
     const TYPE: SqlType = T::TYPE;
     type Stored = T::Stored;
 
-    #[inline]
-    fn store(self, output: &mut Output) -> Option<T::Stored> {
+    #[inline(always)]
+fn store(self, output: &mut Output) -> Option<T::Stored> {
         self?.store(output)
     }
 }

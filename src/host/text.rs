@@ -8,16 +8,18 @@ const INLINE_BYTES: usize = 12;
 const PADDED_BYTES: usize = 128;
 const HEAP_BLOCK_BYTES: usize = 16 << 10;
 
-/// A string ready to be put in a vector: `duckdb_string_t`. Up to 12 bytes stand in `body`,
-/// padded with zeros; a longer string has its first four bytes there, and then its address.
+/// A string ready to be put in a vector: `duckdb_string_t`, as two words that can stay in
+/// registers. The length comes first. Up to 12 bytes follow in place, padded with zeros; a longer
+/// string has its first four bytes there, and then its address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C, align(8))]
+#[repr(C)]
 pub struct Label {
-    len: u32,
-    body: [u8; INLINE_BYTES],
+    head: u64,
+    tail: u64,
 }
 
 const _: () = assert!(size_of::<Label>() == size_of::<ffi::duckdb_string_t>());
+const _: () = assert!(cfg!(target_endian = "little"));
 
 impl Label {
     pub fn new(text: &'static str) -> Self {
@@ -26,38 +28,48 @@ impl Label {
 
     /// A label of at most 12 bytes, made at compile time.
     pub const fn short(text: &'static str) -> Self {
-        let mut body = [0; INLINE_BYTES];
-        body.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
-        Self { len: text.len() as u32, body }
+        assert!(text.len() <= INLINE_BYTES);
+        Self::inline(first_word(text.as_bytes()), text.len())
+    }
+
+    #[inline(always)]
+    const fn inline(text: u128, len: usize) -> Self {
+        Self { head: (text as u64) << 32 | len as u64, tail: (text >> 32) as u64 }
+    }
+
+    #[inline(always)]
+    fn outside(start: u128, len: usize, address: *const u8) -> Self {
+        Self { tail: address.expose_provenance() as u64, ..Self::inline(start, len) }
     }
 
     #[inline]
     fn pointing_at(bytes: &[u8]) -> Self {
-        let mut body = [0; INLINE_BYTES];
-        if bytes.len() <= INLINE_BYTES {
-            body[..bytes.len()].copy_from_slice(bytes);
-        } else {
-            body[..4].copy_from_slice(&bytes[..4]);
-            body[4..].copy_from_slice(&bytes.as_ptr().expose_provenance().to_ne_bytes());
+        match bytes.len() {
+            len @ ..=INLINE_BYTES => Self::inline(first_word(bytes), len),
+            len => Self::outside(first_word(&bytes[..4]), len, bytes.as_ptr()),
         }
-        Self { len: bytes.len() as u32, body }
     }
 
     fn address(&self) -> *mut u8 {
-        let [_, _, _, _, address @ ..] = self.body;
-        std::ptr::with_exposed_provenance_mut(usize::from_ne_bytes(address))
+        std::ptr::with_exposed_provenance_mut(self.tail as usize)
     }
 
     /// # Safety
     /// A long string's bytes must still be where the label points.
     #[inline]
     pub(super) unsafe fn bytes(&self) -> &[u8] {
-        match self.len as usize {
-            len @ ..=INLINE_BYTES => &self.body[..len],
-            // SAFETY: as the caller promises.
-            len => unsafe { std::slice::from_raw_parts(self.address(), len) },
-        }
+        let len = self.head as u32 as usize;
+        let in_place = std::ptr::from_ref(self).cast::<u8>().wrapping_add(4);
+        // SAFETY: a short string lies inside the label, and the caller vouches for a long one.
+        unsafe { std::slice::from_raw_parts(if len <= INLINE_BYTES { in_place } else { self.address() }, len) }
     }
+}
+
+#[inline]
+const fn first_word(bytes: &[u8]) -> u128 {
+    let mut word = [0; 16];
+    word.split_at_mut(bytes.len()).0.copy_from_slice(bytes);
+    u128::from_le_bytes(word)
 }
 
 /// Unused bytes in the vector's own string heap.
@@ -88,34 +100,33 @@ impl Output<'_> {
     }
 
     /// Finds the end, checks for ASCII and copies, all in words of 16 bytes.
-    #[inline]
+    #[inline(always)]
     fn keep_padded(&mut self, field: &[u8; PADDED_BYTES]) -> Label {
         const LOW_BITS: u128 = u128::from_ne_bytes([0x01; 16]);
         const HIGH_BITS: u128 = LOW_BITS << 7;
         if self.heap.room < PADDED_BYTES {
             self.grow_heap(PADDED_BYTES);
         }
-        let (start, mut seen) = (self.heap.next, 0);
+        let (start, mut first, mut seen) = (self.heap.next, 0, 0);
         for (at, bytes) in (0..).step_by(16).zip(field.as_chunks::<16>().0) {
             let word = u128::from_le_bytes(*bytes);
             // Its lowest bit lies in the first NUL.
             let ends = word.wrapping_sub(LOW_BITS) & !word & HIGH_BITS;
             let text = word & (ends ^ ends.wrapping_sub(1));
             let len = at + ends.trailing_zeros() as usize / 8;
-            seen |= text;
+            (first, seen) = (if at == 0 { text } else { first }, seen | text);
             if seen & HIGH_BITS != 0 {
                 break;
             }
             if len <= INLINE_BYTES {
-                let [body @ .., _, _, _, _] = text.to_le_bytes();
-                return Label { len: len as u32, body };
+                return Label::inline(text, len);
             }
             // SAFETY: the heap has room for the whole field, and lives as long as the vector.
             unsafe {
                 start.add(at).cast::<[u8; 16]>().write(text.to_le_bytes());
                 if ends != 0 {
                     self.heap = TextHeap { next: start.add(len), room: self.heap.room - len };
-                    return Label::pointing_at(std::slice::from_raw_parts(start, len));
+                    return Label::outside(first, len, start);
                 }
             }
         }
@@ -164,7 +175,7 @@ macro_rules! stored_as_label {
             const TYPE: SqlType = SqlType::$sql;
             type Stored = Label;
 
-            #[inline]
+            #[inline(always)]
             fn store(self, $output: &mut Output) -> Option<Label> {
                 let $value = self;
                 Some($label)

@@ -35,4 +35,14 @@ pub struct Options {
     pub format: Option<Format>,
     /// Whether the first pass is a warm-up; `None` guesses.
     pub warmup: Option<bool>,
+    pub needs: Needs,
+}
+
+/// Which ops a caller has a use for. A scan may leave out the others, but never a whole pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Needs {
+    #[default]
+    Everything,
+    Experts,
+    Weights,
 }

@@ -1,22 +1,22 @@
 //! A record in its context: one row of `read_tensor_trace`.
 
-use tensor_trace_format::Record;
-use zerocopy::IntoBytes;
+use tensor_trace_format::{NAME_BYTES, Record, Source};
+
 use zerocopy::little_endian::U64;
 
 use super::PassKind;
 use super::survey::Summary;
-use crate::files::prefetch;
 
-/// Its experts are right only in a scan of at least [`super::Depth::Record`], and its pass, layer and
+
+/// Its sources and experts are right only in a scan of at least [`super::Depth::Record`], and its pass, layer and
 /// duration in one of [`super::Depth::Passes`].
 pub struct Op<'a> {
     pub record: &'a Record,
     pub entry_id: u64,
     pub pass: &'a Pass,
     pub layer: Option<i16>,
-    num_experts: u8,
-    pub(super) next_timestamp: Option<&'a U64>,
+    pub(super) summary: Summary,
+pub(super) next_timestamp: Option<&'a U64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,26 +38,14 @@ impl<'a> Op<'a> {
             entry_id,
             pass,
             layer: summary.layer(),
-            num_experts: summary.num_experts,
+            summary,
             next_timestamp: None,
         }
     }
 
-    /// Fetches the chosen sources and the expert ids ahead of their use.
     #[inline]
-    pub fn prefetch(&self, slots: [bool; 4], experts: bool) {
-        if slots.contains(&true) {
-            for (source, _) in self.record.sources().iter().zip(slots).filter(|(_, chosen)| *chosen)
-            {
-                prefetch(&source.name.0[0]);
-                prefetch(&source.data.memory);
-            }
-        }
-        if experts && self.num_experts > 0 {
-            prefetch(&self.record.expert_ids.as_bytes()[0]);
-            prefetch(&self.record.num_experts);
-            prefetch(&self.record.sources[2].data.memory);
-        }
+    pub fn source(&self, slot: usize) -> Option<&'a Source<NAME_BYTES>> {
+        (slot < self.summary.num_sources()).then(|| &self.record.sources[slot])
     }
 
     /// `None` also where the clock goes back.
@@ -68,16 +56,16 @@ impl<'a> Op<'a> {
 
     #[inline]
     pub fn expert_ids(&self) -> Option<impl Iterator<Item = i32> + use<'a>> {
-        (self.num_experts > 0).then(|| self.record.logged_experts().iter().map(|id| id.get()))
+        (self.summary.num_experts > 0).then(|| self.record.logged_experts().iter().map(|id| id.get()))
     }
 
     #[inline]
     pub fn num_experts(&self) -> i16 {
-        self.num_experts.into()
+        self.summary.num_experts.into()
     }
 
     #[inline]
     pub fn experts_complete(&self) -> Option<bool> {
-        (self.num_experts > 0).then(|| self.record.routes_one_token())
+        (self.summary.num_experts > 0).then(|| self.record.routes_one_token())
     }
 }

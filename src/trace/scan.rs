@@ -10,7 +10,7 @@ use super::index::Index;
 use super::run::{Run, Source};
 use super::streamed::Streamed;
 use super::survey::{Summary, Survey};
-use super::{Block, Op, Options, kept};
+use super::{Block, Needs, Op, Options, kept};
 use crate::error::{Error, Result};
 use crate::files::Files;
 
@@ -31,7 +31,7 @@ pub struct Scan {
     files: Files,
     runs: Vec<Arc<Run>>,
     depth: Depth,
-    warmup: Option<bool>,
+    options: Options,
     /// The next run and block that no thread has claimed.
     cursor: Mutex<(usize, usize)>,
 }
@@ -67,7 +67,7 @@ impl Scan {
             files: files.clone(),
             runs,
             depth,
-            warmup: options.warmup,
+            options,
             cursor: Mutex::default(),
         })
     }
@@ -150,7 +150,14 @@ impl Scan {
             None => ops_by_survey(block, &Survey::of(block, run.ignore_errors)?),
         };
         if let Some(index) = index {
-            index.place(number, self.warmup, &mut ops);
+            index.place(number, self.options.warmup, &mut ops);
+            let mut pass = None;
+            let mut opens_pass = |op: &Op| pass.replace(op.pass.id) != Some(op.pass.id);
+            match self.options.needs {
+                Needs::Everything => {}
+                Needs::Experts => ops.retain(|op| opens_pass(op) || op.summary.num_experts > 0),
+                Needs::Weights => ops.retain(|op| opens_pass(op) || op.summary.reads_disk()),
+            }
         }
         Ok(ops)
     }

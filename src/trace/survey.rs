@@ -1,6 +1,6 @@
 //! One close look at a block: which records are sound, their layers, and their passes.
 
-use tensor_trace_format::Record;
+use tensor_trace_format::{MEMORY_DISK, Record};
 use zerocopy::little_endian::U64;
 
 use super::Block;
@@ -23,10 +23,31 @@ pub struct Summary {
     /// The layer that the record names; negative for none.
     layer: i16,
     pub num_experts: u8,
-    is_sound: bool,
+    /// The number of sources, and the two flags.
+    bits: u8,
 }
 
+const IS_SOUND: u8 = 0x80;
+const READS_DISK: u8 = 0x40;
+
 impl Summary {
+    #[inline]
+    fn of(record: &Record, layer: Option<i16>) -> Self {
+        let reads_disk = record.sources().iter().any(|source| source.data.memory == MEMORY_DISK);
+        let bits = record.sources().len() as u8 | IS_SOUND | if reads_disk { READS_DISK } else { 0 };
+        Self { layer: layer.unwrap_or(-1), num_experts: record.num_experts, bits }
+    }
+
+    #[inline]
+    pub fn num_sources(self) -> usize {
+        usize::from(self.bits & !(IS_SOUND | READS_DISK))
+    }
+
+    #[inline]
+    pub fn reads_disk(self) -> bool {
+        self.bits & READS_DISK != 0
+    }
+
     #[inline]
     pub fn layer(self) -> Option<i16> {
         (self.layer >= 0).then_some(self.layer)
@@ -48,11 +69,7 @@ impl Survey {
             }
             let layer = named_layer(record);
             survey.summaries.resize(position, Summary::default());
-            survey.summaries.push(Summary {
-                layer: layer.unwrap_or(-1),
-                num_experts: record.num_experts,
-                is_sound: true,
-            });
+            survey.summaries.push(Summary::of(record, layer));
             survey.first_timestamp.get_or_insert(record.header.timestamp_ns);
             passes::append(&mut survey.stretches, Stretch::of(entry, record, layer));
         }
@@ -62,7 +79,7 @@ impl Survey {
     /// With the position of each in its block.
     #[inline]
     pub fn sound_records(&self) -> impl Iterator<Item = (usize, Summary)> {
-        self.summaries.iter().copied().enumerate().filter(|(_, summary)| summary.is_sound)
+        self.summaries.iter().copied().enumerate().filter(|(_, summary)| summary.bits & IS_SOUND != 0)
     }
 
     pub fn fits(&self, block: &Block) -> bool {

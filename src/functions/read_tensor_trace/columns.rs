@@ -26,15 +26,15 @@ macro_rules! source_columns {
     ($slot:literal: $name:ident, $offset:ident, $size:ident, $memory:ident, $ptr:ident) => {
         columns! { Op;
             /// The source's name; this and the next four are NULL where the op has no such source.
-            $name: &str = |op| op.record.sources().get($slot).map(|s| Text::Padded(&s.name.0)),
+            $name: &str = |op| op.source($slot).map(|s| Text::Padded(&s.name.0)),
             /// The offset in the model's file for `DISK` (0 for a view), the buffer's id for `BUFFER`.
-            $offset: i64 = |op| op.record.sources().get($slot).map(|s| s.data.offset.get() as i64),
+            $offset: i64 = |op| op.source($slot).map(|s| s.data.offset.get() as i64),
             /// The whole tensor's size, not what was read. It wraps at 4 GiB.
-            $size: i64 = |op| op.record.sources().get($slot).map(|s| i64::from(s.data.size.get())),
+            $size: i64 = |op| op.source($slot).map(|s| i64::from(s.data.size.get())),
             /// `DISK` or `BUFFER`.
-            $memory: &str = |op| op.record.sources().get($slot).map(|s| MEMORY[usize::from(s.data.memory & 1)]),
+            $memory: &str = |op| op.source($slot).map(|s| MEMORY[usize::from(s.data.memory & 1)]),
             /// The data's address in the traced process.
-            $ptr: u64 = |op| op.record.sources().get($slot).map(|s| s.data.ptr.get()),
+            $ptr: u64 = |op| op.source($slot).map(|s| s.data.ptr.get()),
         }
     };
 }

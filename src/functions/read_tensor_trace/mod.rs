@@ -1,15 +1,17 @@
 //! `read_tensor_trace(path)`.
 
 mod columns;
+mod prefetch;
 
 use self::columns::{RUN, TraceColumn};
+use self::prefetch::Lines;
 use super::column::About;
 use super::{Documented, arguments};
 use crate::error::Result;
-use crate::files::{Files, prefetch};
+use crate::files::Files;
 use crate::help::Help;
 use crate::host::{Call, Output, SqlType, TableFunction};
-use crate::trace::{self, Depth, Format, Op, Options, Scan, Worker};
+use crate::trace::{self, Depth, Format, Needs, Op, Options, Scan, Worker};
 
 const ABOUT: About = About {
     parameters: "path, ignore_errors := false, format := 'auto', warmup := NULL",
@@ -22,7 +24,7 @@ const ABOUT: About = About {
 
 /// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
 /// from one column to the next.
-const TILE_OPS: usize = 32;
+const TILE_OPS: usize = 64;
 
 pub struct ReadTensorTrace {
     files: Files,
@@ -38,8 +40,10 @@ impl TableFunction for ReadTensorTrace {
         ("ignore_errors", SqlType::Boolean),
         ("format", SqlType::Varchar),
         ("warmup", SqlType::Boolean),
+// The C API has no filter pushdown, so the macros ask for theirs.
+("_needs", SqlType::Varchar),
     ];
-    type Scan = (Scan, Vec<&'static TraceColumn>);
+    type Scan = (Scan, Vec<&'static TraceColumn>, Lines);
     type Worker = Worker;
 
     fn columns() -> Vec<(&'static str, SqlType)> {
@@ -52,6 +56,7 @@ impl TableFunction for ReadTensorTrace {
             ignore_errors: call.named("ignore_errors").as_bool().unwrap_or(false),
             format: Format::parse(call.named("format").as_str().unwrap_or("auto"))?,
             warmup: call.named("warmup").as_bool(),
+needs: match call.named("_needs").as_str() { Some("experts") => Needs::Experts, Some("weights") => Needs::Weights, _ => Needs::Everything },
         };
         let estimated_rows = trace::estimate_rows(&call.files, &paths, options)?;
         Ok(Self { files: call.files, paths, options, estimated_rows })
@@ -65,35 +70,33 @@ impl TableFunction for ReadTensorTrace {
         let all: Vec<_> = columns::all().collect();
         let depth = projection.iter().map(|at| all[*at].0).max().unwrap_or(Depth::Header);
         let scan = Scan::start(&self.files, &self.paths, self.options, depth)?;
-        Ok((scan, projection.iter().map(|at| all[*at].1).collect()))
+        let columns: Vec<_> = projection.iter().map(|at| all[*at].1).collect();
+let lines = Lines::of(&columns);
+Ok((scan, columns, lines))
     }
 
-    fn max_threads((scan, _): &Self::Scan) -> usize {
+    fn max_threads((scan, ..): &Self::Scan) -> usize {
         scan.tasks()
     }
 
     fn fill(
-        (scan, columns): &Self::Scan,
+        (scan, columns, lines): &Self::Scan,
         worker: &mut Worker,
         outputs: &mut [Output],
     ) -> Result<()> {
-        scan.next(worker, |run, ops| fill_block(run, ops, columns, outputs)).map(drop)
+        scan.next(worker, |run, ops| fill_block(run, ops, columns, lines, outputs)).map(drop)
     }
 }
 
-fn fill_block(run: &str, ops: &[Op], columns: &[&TraceColumn], outputs: &mut [Output]) {
+fn fill_block(run: &str, ops: &[Op], columns: &[&TraceColumn], lines: &Lines, outputs: &mut [Output]) {
     for (_, output) in
         columns.iter().zip(&mut *outputs).filter(|(column, _)| column.name == RUN.name)
     {
         output.repeat(run, ops.len());
     }
-    let projected = |prefix: &str| columns.iter().any(|column| column.name.starts_with(prefix));
-    let slots = ["src0", "src1", "src2", "src3"].map(projected);
-    let experts = projected("expert");
     let tile = |number: usize| ops.chunks(TILE_OPS).nth(number).unwrap_or_default();
     for number in 0..ops.len().div_ceil(TILE_OPS) {
-        tile(number + 2).iter().for_each(|op| prefetch(&op.record.header.op));
-        tile(number + 1).iter().for_each(|op| op.prefetch(slots, experts));
+        lines.prefetch(tile(number + 1));
         for (column, output) in columns.iter().zip(&mut *outputs) {
             (column.fill)(tile(number), output);
         }
