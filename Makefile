@@ -13,7 +13,7 @@ CLI := build/env/cli/bin/duckdb
 PYTEST := $(TEST_ENV)/bin/python -m pytest
 WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 
-.PHONY: release demo shell test test_unit test_release test_versions test_linux test_corpus bench docs lint format fuzz clean $(SYNTH)
+.PHONY: release demo shell test test_unit test_release test_versions test_linux test_browser test_corpus figures bench docs lint format fuzz clean $(SYNTH)
 
 release:
 	cargo build --locked --release -p tensor_trace
@@ -32,12 +32,17 @@ $(CLI):
 build/env/test-%/.ready: test/requirements.txt
 	$(call environment,$(@D),duckdb==$* -r $<)
 
-build/env/dev/.ready: scripts/requirements.txt
+build/env/dev/.ready: scripts/requirements.txt test/requirements.txt
 	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) -r $<)
 
 demo: release $(SYNTH) $(CLI)
 	$(SYNTH) build/sample --records 50000
 	$(WITH_EXTENSION) -f scripts/demo.sql
+
+FIGURES ?= build/figures
+figures: release $(TEST_ENV)/.ready
+	$(if $(and $(TRACE),$(MAP)),,$(error usage: make figures TRACE=run.bin MAP=model.gguf [FIGURES=folder]))
+	$(TEST_ENV)/bin/python scripts/figures.py $(EXTENSION) "$(TRACE)" "$(MAP)" "$(FIGURES)"
 
 shell: release $(CLI)
 	$(WITH_EXTENSION)
@@ -59,6 +64,10 @@ test_versions:
 test_linux: release $(TEST_ENV)/.ready
 	$(PYTEST) test/linux
 
+# Needs Chromium: on the PATH, or named by CHROMIUM.
+test_browser: release $(SYNTH) build/env/dev/.ready
+	build/env/dev/bin/python -m pytest test/browser
+
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus
 
@@ -69,7 +78,11 @@ bench: release $(SYNTH) build/env/dev/.ready
 docs: release $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/python scripts/reference.py $(EXTENSION) > docs/reference.md
 
-lint: build/env/dev/.ready
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent
+
+lint: build/env/dev/.ready node_modules/.package-lock.json
+	npm run --silent lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd fuzz && cargo fmt --check && cargo clippy --locked -- -D warnings
@@ -77,7 +90,8 @@ lint: build/env/dev/.ready
 	build/env/dev/bin/ruff check
 	build/env/dev/bin/mypy
 
-format: build/env/dev/.ready
+format: build/env/dev/.ready node_modules/.package-lock.json
+	npm run --silent format
 	cargo fmt --all
 	cd fuzz && cargo fmt
 	build/env/dev/bin/ruff check --fix-only

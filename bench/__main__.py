@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import caches, disk, inputs, macros, scale, scans
+from bench import caches, disk, inputs, macros, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
@@ -15,6 +15,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "macros": macros.run,
     "caches": caches.run,
     "disk": disk.run,
+    "report": report.run,
     "scale": scale.run,
     "inputs": inputs.run,
 }

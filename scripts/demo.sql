@@ -11,3 +11,6 @@ LIMIT 10;
 SELECT offset_start, format_bytes(bytes_read::BIGINT) AS read, round(share, 3) AS share, round(cumulative_share, 3) AS so_far
 FROM tt.hot_regions(getvariable('trace'), getvariable('model'))
 LIMIT 10;
+
+COPY (FROM tt.report(getvariable('trace'), getvariable('model'))) TO 'build/report.html' (FORMAT blob);
+.print "Open build/report.html for the whole report."

@@ -4,7 +4,7 @@
 -- `map_rows`, its `place` among the op's reads, and `tensor_fitted`, 0 unless it fits the map.
 CREATE MACRO tt.main._reads(trace, map_rows, passes) AS TABLE
 SELECT
-    run, entry_id, pass_id, pass_kind, token_id, timestamp_ns, layer_id,
+    run, entry_id, pass_id, pass_kind, token_id, timestamp_ns, layer_id, operation_type,
     coalesce(experts_complete, operation_type <> 'MUL_MAT_ID') AS experts_complete,
     unnest(_tt_reads(
         weights, operation_type, expert_ids,

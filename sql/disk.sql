@@ -208,8 +208,7 @@ _tt_coverage AS (
 ),
 _tt_need AS (
     SELECT sum(bytes_read)::BIGINT AS needed_bytes, bool_and(experts_complete) AS experts_complete
-    FROM tt.main._range_totals('_tt_timed_ops', '_tt_map', coalesce(
-        string_split(trim(passes::VARCHAR, '[]'), ', '), ['warmup', 'prompt', 'decode']))
+    FROM tt.main._range_totals('_tt_timed_ops', '_tt_map', tt.main._or_every_kind(passes))
 )
 SELECT
     r.*, model_bytes, distinct_bytes,

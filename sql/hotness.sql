@@ -11,11 +11,11 @@
 CREATE MACRO tt.main.expert_hotness(trace, passes := NULL) AS TABLE
 SELECT
     run, layer_id, expert_id,
-    count(*) AS token_count,
-    count(*) / pass_count AS token_share,
+    _tt_count_distinct([list(pass_id::INTEGER)]) AS token_count,
+    token_count / pass_count AS token_share,
     sum(s.access_count)::BIGINT AS access_count,
     bool_and(bool_and(s.experts_complete)) OVER (PARTITION BY run, layer_id) AS experts_complete
-FROM tt.main._selections(trace, passes) AS s
+FROM tt.main._choices(trace, passes) AS s
 GROUP BY run, layer_id, expert_id, pass_count
 ORDER BY run ASC, layer_id ASC, token_count DESC, expert_id ASC;
 

@@ -17,21 +17,21 @@ FROM _tt_routings
 JOIN tt.main._counted_passes('_tt_routings', passes) USING (run, pass_id)
 WHERE expert_ids IS NOT NULL;
 
+-- Each expert of each routing. A layer that routes twice in a pass may have an expert twice.
+CREATE MACRO tt.main._choices(trace, passes) AS TABLE
+SELECT *, unnest(expert_ids) AS expert_id, generate_subscripts(expert_ids, 1) AS place
+FROM tt.main._routings(trace, passes);
+
 -- Each expert chosen in a counted pass and layer, once.
 CREATE MACRO tt.main._selections(trace, passes) AS TABLE
-WITH _tt_choices AS (
-    SELECT *, unnest(expert_ids) AS expert_id, generate_subscripts(expert_ids, 1) AS place
-    FROM tt.main._routings(trace, passes)
-)
 SELECT
     run, pass_id, layer_id, expert_id,
     min(pass_number) AS pass_number,
     min(pass_count) AS pass_count,
     min(token_id) AS token_id,
     min(if(is_ranked, place, NULL))::INTEGER AS rank,
-    sum(access_count)::BIGINT AS access_count,
     bool_and(experts_complete) AS experts_complete
-FROM _tt_choices
+FROM tt.main._choices(trace, passes)
 GROUP BY ALL;
 
 -- The same with `distance`: the counted passes since that layer last chose the expert.

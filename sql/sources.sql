@@ -29,6 +29,10 @@ FROM query('SELECT true AS _tt_holds' || _tt_require(holds, message));
 CREATE MACRO tt.main._is_shown(passes, kind) AS
 passes IS NULL OR contains(passes::VARCHAR, kind);
 
+-- `passes` for a macro that counts, on behalf of one that shows every kind by default.
+CREATE MACRO tt.main._or_every_kind(passes) AS
+coalesce(string_split(trim(passes::VARCHAR, '[]'), ', '), ['warmup', 'prompt', 'decode']);
+
 -- Whether a macro that counts takes this kind: only one-token passes log all their experts.
 CREATE MACRO tt.main._is_counted(passes, kind, has_decode) AS
 CASE

@@ -1,5 +1,11 @@
 -- Building blocks
 
+-- The ops of anything that macros take as a trace, for filtering before another macro.
+-- - *: the columns of `read_tensor_trace`, or of the table.
+-- Example: FROM tt.ops('runs') WHERE token_id = 1 LIMIT 10
+CREATE MACRO tt.main.ops(trace) AS TABLE
+FROM tt.main._ops(trace, NULL);
+
 -- The ops of each pass and layer as one span. Ops outside the layers have one with a NULL layer.
 CREATE MACRO tt.main._spans(trace, passes) AS TABLE
 SELECT

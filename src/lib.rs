@@ -14,6 +14,8 @@ pub mod kind;
 pub mod layout;
 mod macros;
 pub mod names;
+pub mod profile;
+pub mod render;
 #[cfg(test)]
 mod testing;
 pub mod trace;

@@ -22,6 +22,9 @@ const FILES: &[&str] = &[
     include_str!("../sql/diagnose.sql"),
     include_str!("../sql/buffers.sql"),
     include_str!("../sql/help.sql"),
+    include_str!("../sql/pictures.sql"),
+    include_str!("../sql/flame_graphs.sql"),
+    include_str!("../sql/report.sql"),
 ];
 
 /// The second name is for users whose own database is called `tt`.
@@ -50,7 +53,8 @@ pub fn register(connection: &Connection) -> Result<()> {
     connection.execute(&format!("ATTACH ':memory:' AS {catalog} (READ_WRITE); BEGIN"))?;
     // One at a time: before 2.0, window names must differ across all statements of one call.
     for definition in all() {
-        connection.execute(&definition.statement.replace("tt.main.", &format!("{catalog}.main.")))?;
+        connection
+            .execute(&definition.statement.replace("tt.main.", &format!("{catalog}.main.")))?;
     }
     connection.execute("COMMIT")
 }

@@ -10,6 +10,7 @@ import pytest
 from support.captures import Capture, filefrag
 from support.host import EXTENSION, ROOT, synthesize
 from support.records import decode
+from support.small import PERF_SCRIPT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {page.name: re.findall(r"```sql\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
@@ -23,6 +24,7 @@ def files_of_the_examples(here):
     (here / "extents.txt").write_text(filefrag([(0, 100, 4_000_000)]))
     for seed, name in enumerate(["code", "story"], 2):
         synthesize(here / "runs" / name, "--records", 5000, "--seed", seed)
+    (here / "perf.txt").write_text(PERF_SCRIPT)
     (here / "routing.csv").write_text("layer,expert\n0,3\n1,7\n0,3\n")
     (here / "build/release").mkdir(parents=True)
     shutil.copy(EXTENSION, here / "build/release")

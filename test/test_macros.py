@@ -19,6 +19,9 @@ ARGUMENTS = {
 }
 
 
+TABLES = [name for name, _, columns in HELP if name in OF_TRACES and not columns.startswith("picture")]
+
+
 def call(name, trace):
     required = [word for word in OF_TRACES[name].split("(", 1)[1].split(":=")[0].split(",")]
     required = [word.strip(" )") for word in required[1 : -1 if ":=" in OF_TRACES[name] else None]]
@@ -44,7 +47,7 @@ def test_the_trace_is_scanned_once(db, here, name):
     assert len(re.findall(r'"Function": "READ_TENSOR_TRACE"', plan)) == 1
 
 
-@pytest.mark.parametrize("name", OF_TRACES)
+@pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops"}))
 def test_files_tables_and_parquet_give_the_same(db, here, name):
     db.execute("CREATE TABLE shuffled AS FROM read_tensor_trace('small.bin') ORDER BY hash(entry_id)")
     db.execute("COPY shuffled TO 'ops.parquet'")
@@ -60,12 +63,16 @@ def test_the_users_default_order_changes_nothing(db, here, name):
     assert rows(db, call(name, "killed.bin")) == expected
 
 
-@pytest.mark.parametrize("name", OF_TRACES)
+@pytest.mark.parametrize("name", TABLES)
 def test_an_empty_trace_gives_no_rows(db, here, name):
     assert rows(db, call(name, "empty.bin")) == []
 
 
-@pytest.mark.parametrize(("name", "columns"), [(n, c) for n, _, c in HELP if n in OF_TRACES], ids=OF_TRACES)
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [(n, c) for n, _, c in HELP if n in OF_TRACES and n != "tt.ops"],
+    ids=lambda text: text[:24],
+)
 def test_the_documented_columns_are_the_real_ones(db, here, name, columns):
     documented = [word for line in columns.splitlines() for word in line.split("\t")[0].split(", ")]
     assert [row[0] for row in rows(db, f"DESCRIBE {call(name, 'small.bin')}")] == documented

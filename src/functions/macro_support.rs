@@ -6,8 +6,8 @@ use std::path::Path;
 use super::arguments::{as_sql, texts};
 use super::scalar::each_row;
 use crate::error::{Error, Result};
-use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
 use crate::files;
+use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
 
 const PASS_KINDS: [&str; 3] = ["warmup", "prompt", "decode"];
 const FILE_ENDINGS: [&str; 11] =

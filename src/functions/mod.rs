@@ -7,11 +7,13 @@ mod arguments;
 mod caches;
 mod help;
 mod macro_support;
+mod pictures;
 mod read_blktrace;
 mod read_buffer_events;
 mod read_file_extents;
 mod read_gguf_metadata;
 mod read_memory_map;
+mod read_perf_stacks;
 mod read_tensor_trace;
 mod reader;
 mod scalar;
@@ -52,11 +54,12 @@ const TABLES: &[PublicTable] = &[
     table::<Reading<read_buffer_events::ReadBufferEvents>>(),
     table::<Reading<read_blktrace::ReadBlktrace>>(),
     table::<Reading<read_file_extents::ReadFileExtents>>(),
+    table::<Reading<read_perf_stacks::ReadPerfStacks>>(),
 ];
 const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL, caches::PUBLIC];
 /// What the macros are built on. Their names start with `_tt_`, and they may change.
 const INTERNAL_SCALARS: &[&[ScalarFunction]] =
-    &[macro_support::ALL, weight_reads::ALL, caches::INTERNAL];
+    &[macro_support::ALL, weight_reads::ALL, caches::INTERNAL, pictures::ALL];
 
 pub fn register(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| (table.register)(connection))?;

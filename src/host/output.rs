@@ -147,7 +147,7 @@ unsafe impl<T: Cell> Cell for Option<T> {
     type Stored = T::Stored;
 
     #[inline(always)]
-fn store(self, output: &mut Output) -> Option<T::Stored> {
+    fn store(self, output: &mut Output) -> Option<T::Stored> {
         self?.store(output)
     }
 }

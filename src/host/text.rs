@@ -61,7 +61,12 @@ impl Label {
         let len = self.head as u32 as usize;
         let in_place = std::ptr::from_ref(self).cast::<u8>().wrapping_add(4);
         // SAFETY: a short string lies inside the label, and the caller vouches for a long one.
-        unsafe { std::slice::from_raw_parts(if len <= INLINE_BYTES { in_place } else { self.address() }, len) }
+        unsafe {
+            std::slice::from_raw_parts(
+                if len <= INLINE_BYTES { in_place } else { self.address() },
+                len,
+            )
+        }
     }
 }
 

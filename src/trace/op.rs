@@ -7,7 +7,6 @@ use zerocopy::little_endian::U64;
 use super::PassKind;
 use super::survey::Summary;
 
-
 /// Its sources and experts are right only in a scan of at least [`super::Depth::Record`], and its pass, layer and
 /// duration in one of [`super::Depth::Passes`].
 pub struct Op<'a> {
@@ -16,7 +15,7 @@ pub struct Op<'a> {
     pub pass: &'a Pass,
     pub layer: Option<i16>,
     pub(super) summary: Summary,
-pub(super) next_timestamp: Option<&'a U64>,
+    pub(super) next_timestamp: Option<&'a U64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,14 +32,7 @@ impl<'a> Op<'a> {
     #[inline]
     pub(super) fn unplaced(record: &'a Record, entry_id: u64, summary: Summary) -> Self {
         let pass = &Pass { id: 0, kind: PassKind::Decode, tokens: None, end: 0, layers_end: 0 };
-        Self {
-            record,
-            entry_id,
-            pass,
-            layer: summary.layer(),
-            summary,
-            next_timestamp: None,
-        }
+        Self { record, entry_id, pass, layer: summary.layer(), summary, next_timestamp: None }
     }
 
     #[inline]
@@ -56,7 +48,8 @@ impl<'a> Op<'a> {
 
     #[inline]
     pub fn expert_ids(&self) -> Option<impl Iterator<Item = i32> + use<'a>> {
-        (self.summary.num_experts > 0).then(|| self.record.logged_experts().iter().map(|id| id.get()))
+        (self.summary.num_experts > 0)
+            .then(|| self.record.logged_experts().iter().map(|id| id.get()))
     }
 
     #[inline]

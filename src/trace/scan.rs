@@ -63,13 +63,7 @@ impl Scan {
         depth: Depth,
     ) -> Result<Self> {
         let runs = open_runs(files, patterns, options)?;
-        Ok(Self {
-            files: files.clone(),
-            runs,
-            depth,
-            options,
-            cursor: Mutex::default(),
-        })
+        Ok(Self { files: files.clone(), runs, depth, options, cursor: Mutex::default() })
     }
 
     /// The most threads that would each have work.

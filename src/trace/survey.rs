@@ -34,7 +34,8 @@ impl Summary {
     #[inline]
     fn of(record: &Record, layer: Option<i16>) -> Self {
         let reads_disk = record.sources().iter().any(|source| source.data.memory == MEMORY_DISK);
-        let bits = record.sources().len() as u8 | IS_SOUND | if reads_disk { READS_DISK } else { 0 };
+        let bits =
+            record.sources().len() as u8 | IS_SOUND | if reads_disk { READS_DISK } else { 0 };
         Self { layer: layer.unwrap_or(-1), num_experts: record.num_experts, bits }
     }
 
@@ -79,7 +80,11 @@ impl Survey {
     /// With the position of each in its block.
     #[inline]
     pub fn sound_records(&self) -> impl Iterator<Item = (usize, Summary)> {
-        self.summaries.iter().copied().enumerate().filter(|(_, summary)| summary.bits & IS_SOUND != 0)
+        self.summaries
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, summary)| summary.bits & IS_SOUND != 0)
     }
 
     pub fn fits(&self, block: &Block) -> bool {

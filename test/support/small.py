@@ -26,6 +26,14 @@ ROUTING = [([0, 1], [2, 3]), ([1, 0], [2, 0]), ([0, 2], [2, 1]), ([0, 1], [3, 2]
 OTHER_ROUTING = [([0, 3], [2, 3]), ([3, 0], [1, 3])]
 
 
+PERF_SCRIPT = "".join(
+    f"{process} 70 1.{number}: {period} cpu-clock:\n\t  1a {leaf}+0x10 (/bin/x)\n\t  2b main+0x20 (/bin/x)\n\n"
+    for number, (process, leaf, period) in enumerate(
+        [("llama", "dot", 5), ("sh", "read", 2), ("llama", "dot", 7)]
+    )
+)
+
+
 def weight(name):
     offset, size, _ = TENSORS[name]
     return Source(name, size, offset, "DISK")
@@ -115,3 +123,19 @@ def write_all(folder):
             details = {"size": size, "name": f"kv{buffer}", "backend": "CPU", "usage": 2, "layer": 65535}
             line = {"timestamp_ms": time, "event": event, "buffer_id": buffer, **(details if size else {})}
             print(json.dumps(line), file=lines)
+
+
+HOSTILE = '=1;</script><img src=x onerror="document.title=1">&\x01 7'
+
+
+def write_hostile(folder):
+    """A run whose path, result names and one weight try to be more than text."""
+    ops, document = run(), memory_map()
+    document["tensors"][-1]["name"] = HOSTILE
+    for op in ops:
+        if op.dst == "result_output":
+            op.sources[0].name = HOSTILE
+        op.dst = HOSTILE if op.dst == "node_9" else op.dst
+    (trace := folder / "<img src=x onerror=alert(1)>'; &.bin").write_bytes(encode(ops))
+    (folder / "hostile.json").write_text(json.dumps(document))
+    return trace, folder / "hostile.json"

@@ -40,8 +40,8 @@ impl TableFunction for ReadTensorTrace {
         ("ignore_errors", SqlType::Boolean),
         ("format", SqlType::Varchar),
         ("warmup", SqlType::Boolean),
-// The C API has no filter pushdown, so the macros ask for theirs.
-("_needs", SqlType::Varchar),
+        // The C API has no filter pushdown, so the macros ask for theirs.
+        ("_needs", SqlType::Varchar),
     ];
     type Scan = (Scan, Vec<&'static TraceColumn>, Lines);
     type Worker = Worker;
@@ -56,7 +56,11 @@ impl TableFunction for ReadTensorTrace {
             ignore_errors: call.named("ignore_errors").as_bool().unwrap_or(false),
             format: Format::parse(call.named("format").as_str().unwrap_or("auto"))?,
             warmup: call.named("warmup").as_bool(),
-needs: match call.named("_needs").as_str() { Some("experts") => Needs::Experts, Some("weights") => Needs::Weights, _ => Needs::Everything },
+            needs: match call.named("_needs").as_str() {
+                Some("experts") => Needs::Experts,
+                Some("weights") => Needs::Weights,
+                _ => Needs::Everything,
+            },
         };
         let estimated_rows = trace::estimate_rows(&call.files, &paths, options)?;
         Ok(Self { files: call.files, paths, options, estimated_rows })
@@ -71,8 +75,8 @@ needs: match call.named("_needs").as_str() { Some("experts") => Needs::Experts, 
         let depth = projection.iter().map(|at| all[*at].0).max().unwrap_or(Depth::Header);
         let scan = Scan::start(&self.files, &self.paths, self.options, depth)?;
         let columns: Vec<_> = projection.iter().map(|at| all[*at].1).collect();
-let lines = Lines::of(&columns);
-Ok((scan, columns, lines))
+        let lines = Lines::of(&columns);
+        Ok((scan, columns, lines))
     }
 
     fn max_threads((scan, ..): &Self::Scan) -> usize {
@@ -88,7 +92,13 @@ Ok((scan, columns, lines))
     }
 }
 
-fn fill_block(run: &str, ops: &[Op], columns: &[&TraceColumn], lines: &Lines, outputs: &mut [Output]) {
+fn fill_block(
+    run: &str,
+    ops: &[Op],
+    columns: &[&TraceColumn],
+    lines: &Lines,
+    outputs: &mut [Output],
+) {
     for (_, output) in
         columns.iter().zip(&mut *outputs).filter(|(column, _)| column.name == RUN.name)
     {

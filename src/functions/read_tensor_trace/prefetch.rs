@@ -17,10 +17,15 @@ pub struct Lines {
 
 impl Lines {
     pub fn of(columns: &[&TraceColumn]) -> Self {
-        const HEADER: [&str; 5] = ["timestamp_ns", "token_id", "operation_type", "dst_name", "duration_ns"];
+        const HEADER: [&str; 5] =
+            ["timestamp_ns", "token_id", "operation_type", "dst_name", "duration_ns"];
         let any = |test: &dyn Fn(&str) -> bool| columns.iter().any(|column| test(column.name));
         let slots = |is_name: bool| {
-            let is_read = |slot: &usize| any(&|name| name.starts_with(&format!("src{slot}")) && name.ends_with("name") == is_name);
+            let is_read = |slot: &usize| {
+                any(&|name| {
+                    name.starts_with(&format!("src{slot}")) && name.ends_with("name") == is_name
+                })
+            };
             (0..tensor_trace_format::MAX_SOURCES).filter(is_read).collect()
         };
         Self {
@@ -37,10 +42,14 @@ impl Lines {
             ops.iter().for_each(|op| prefetch(&op.record.header.op));
         }
         for slot in &self.names {
-            ops.iter().filter_map(|op| op.source(*slot)).for_each(|source| prefetch(&source.name.0[0]));
+            ops.iter()
+                .filter_map(|op| op.source(*slot))
+                .for_each(|source| prefetch(&source.name.0[0]));
         }
         for slot in &self.source_data {
-            ops.iter().filter_map(|op| op.source(*slot)).for_each(|source| prefetch(&source.data.memory));
+            ops.iter()
+                .filter_map(|op| op.source(*slot))
+                .for_each(|source| prefetch(&source.data.memory));
         }
         for op in ops.iter().filter(|op| self.experts && op.num_experts() > 0) {
             prefetch(&op.record.expert_ids.as_bytes()[0]);

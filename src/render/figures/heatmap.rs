@@ -1,0 +1,125 @@
+//! The model's file, wrapped like text so that a slice of a few megabytes stays visible.
+
+use serde::Deserialize;
+
+use super::canvas::{Area, Canvas, INK, ticks};
+use super::scales::{self, Scale};
+use super::{Figure, Panel};
+
+const MOST_LINES: f64 = 32.0;
+const CELLS_PER_LINE: usize = 445;
+const LINE_HEIGHT: f64 = 27.0;
+const LABEL_HEIGHT: f64 = 12.0;
+
+pub struct Heatmap;
+
+/// A row of `tt.memory_hotness`.
+#[derive(Deserialize)]
+pub struct Row {
+    shard: i64,
+    offset_start: f64,
+    size_bytes: f64,
+    layer_id: Option<i64>,
+    token_count: f64,
+    bytes_read: f64,
+}
+
+impl Figure for Heatmap {
+    type Row = Row;
+    const TITLE: &'static str = "Reads of the model's file";
+    const WHY_EMPTY: &'static str = "Nothing to draw: the counted passes read no weights.";
+
+    fn draw(panels: &[Panel<Row>], canvas: &mut Canvas) {
+        let scale = Scale::log([0.01, 1.0]);
+        for panel in panels {
+            canvas.panel(panel);
+            draw_file(&panel.rows, scale, canvas);
+        }
+        canvas.colour_bar(
+            scale,
+            "Times each byte is read per pass (log scale, clipped at both ends)",
+            "never read",
+        );
+        canvas.note("Numbers above the bars mark where a layer's tensors start.");
+    }
+}
+
+fn draw_file(rows: &[Row], scale: Scale, canvas: &mut Canvas) {
+    let mut rows: Vec<_> =
+        rows.iter().filter(|row| row.size_bytes > 0.0 && row.offset_start >= 0.0).collect();
+    rows.sort_by(|a, b| a.shard.cmp(&b.shard).then(a.offset_start.total_cmp(&b.offset_start)));
+    let shards: Vec<_> = rows.chunk_by(|a, b| a.shard == b.shard).collect();
+    let end = |shard: &[&Row]| {
+        shard.iter().map(|row| row.offset_start + row.size_bytes).fold(1.0, f64::max)
+    };
+    let total = shards.iter().map(|shard| end(shard)).sum::<f64>().max(1.0);
+    let line_bytes = scales::round_up(total / MOST_LINES);
+    let lines_of = |shard: &[&Row]| (end(shard) / line_bytes).ceil() as usize;
+    let area =
+        canvas.area(LINE_HEIGHT * shards.iter().map(|shard| lines_of(shard)).sum::<usize>() as f64);
+    let passes = rows.iter().map(|row| row.token_count).fold(1.0, f64::max);
+    let (unit, unit_name) = scales::byte_unit(total);
+
+    let (mut top, mut labels) = (area.top, Vec::new());
+    for shard in &shards {
+        let cell_bytes = line_bytes / CELLS_PER_LINE as f64;
+        let heat = spread(shard, cell_bytes, (end(shard) / cell_bytes).ceil() as usize);
+        for (line, heat) in heat.chunks(CELLS_PER_LINE).enumerate() {
+            let mut colours: Vec<_> =
+                heat.iter().map(|times| scale.colour(times / passes)).collect();
+            colours.resize(CELLS_PER_LINE, String::new());
+            let y = top + line as f64 * LINE_HEIGHT + LABEL_HEIGHT;
+            canvas.cells([area.left, y, area.width, LINE_HEIGHT - LABEL_HEIGHT], &colours);
+            let prefix =
+                if shards.len() > 1 { format!("{}: ", shard[0].shard) } else { String::new() };
+            let offset = scales::number(line as f64 * line_bytes / unit);
+            labels.push((1.0 - (y + 7.0 - area.top) / area.height, prefix + &offset));
+        }
+        mark_layers(shard, line_bytes, Area { top, ..area }, canvas);
+        top += lines_of(shard) as f64 * LINE_HEIGHT;
+    }
+    let of_shard = if shards.len() > 1 { "Shard: offset" } else { "Offset" };
+    canvas.y_axis(area, &format!("{of_shard} of the line's start ({unit_name})"), labels);
+    let (unit, unit_name) = scales::byte_unit(line_bytes / 2.0);
+    canvas.x_axis(
+        area,
+        &format!("Offset within the line ({unit_name})"),
+        ticks(Scale::linear(0.0, line_bytes / unit)),
+    );
+}
+
+/// For each cell, how often the row that covers most of it was read. A mean would draw a lukewarm
+/// stripe wherever a hot slice meets a cold one.
+fn spread(rows: &[&Row], cell_bytes: f64, cells: usize) -> Vec<f64> {
+    let mut widest = vec![(0.0, 0.0); cells];
+    for row in rows {
+        let (start, end) =
+            (row.offset_start / cell_bytes, (row.offset_start + row.size_bytes) / cell_bytes);
+        for (cell, widest) in
+            widest.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize)
+        {
+            let covered = end.min(cell as f64 + 1.0) - start.max(cell as f64);
+            if covered > widest.0 {
+                *widest = (covered, row.bytes_read / row.size_bytes);
+            }
+        }
+    }
+    widest.into_iter().map(|(_, times)| times).collect()
+}
+
+fn mark_layers(rows: &[&Row], line_bytes: f64, area: Area, canvas: &mut Canvas) {
+    for stretch in rows.chunk_by(|a, b| a.layer_id == b.layer_id) {
+        let width = stretch.iter().map(|row| row.size_bytes).sum::<f64>() / line_bytes * area.width;
+        let place = stretch[0].offset_start / line_bytes;
+        let (x, y) = (area.x(place.fract()), area.top + place.floor() * LINE_HEIGHT);
+        if width > 13.0 {
+            canvas.line(&[(x, y + 3.0), (x, y + LABEL_HEIGHT)], INK, 0.8, false);
+            let label = stretch[0]
+                .layer_id
+                .map_or(if width > 50.0 { "no layer" } else { "–" }.to_owned(), |layer| {
+                    layer.to_string()
+                });
+            canvas.text((x + 2.0, y + 10.5), 9.5, "start", &label);
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The report: one page with its data, script and style inside.
+
+use std::io::Write;
+
+use base64::Engine;
+use serde_json::Value;
+
+/// Each comes after those that it imports from, so that joining them is all the bundling needed.
+const MODULES: [&str; 9] = [
+    include_str!("dom.js"),
+    include_str!("data.js"),
+    include_str!("selection.js"),
+    include_str!("palette.js"),
+    include_str!("heatmap.js"),
+    include_str!("experts.js"),
+    include_str!("ops.js"),
+    include_str!("sections.js"),
+    include_str!("main.js"),
+];
+
+pub fn page(data: &Value) -> String {
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
+    let script: Vec<_> = lines.map(|line| line.trim_start_matches("export ")).collect();
+    // With no `<` in it, no name can end the element that holds the data. It goes in last, so that
+    // no name is taken for a marker either.
+    let data = data.to_string().replace('<', "\\u003c");
+    include_str!("page.html")
+        .replacen("/* style */", include_str!("style.css"), 1)
+        .replacen("/* script */", &script.join("\n"), 1)
+        .replacen("/* data */", &data, 1)
+}
+
+/// A column of numbers as zigzag varints, deflated, in base64. `unpack` in data.js reads it.
+pub fn pack(numbers: impl Iterator<Item = i64>) -> String {
+    let mut bytes = Vec::new();
+    for number in numbers {
+        let mut rest = ((number << 1) ^ (number >> 63)) as u64;
+        while rest >= 0x80 {
+            bytes.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        bytes.push(rest as u8);
+    }
+    let mut deflated = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(3));
+    let deflated =
+        deflated.write_all(&bytes).and_then(|()| deflated.finish()).expect("writing to memory");
+    base64::engine::general_purpose::STANDARD.encode(deflated)
+}

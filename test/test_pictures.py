@@ -1,0 +1,110 @@
+"""Figures, flame graphs and Perfetto's JSON: well formed, true to the macros, and only ever text."""
+
+import io
+import json
+from xml.etree import ElementTree
+
+import duckdb
+import pytest
+from PIL import Image
+
+from support import small
+from support.host import one, rows
+
+SVG = "{http://www.w3.org/2000/svg}"
+FIGURES = ["plot_heatmap(?, 'map.json'", "plot_experts(?", "plot_timeline(?", "plot_cache(?", "plot_reuse(?"]
+
+
+def wording(db, figure, trace):
+    page = ElementTree.fromstring(one(db, f"FROM tt.{figure})", trace))
+    assert page.find(f".//{SVG}text") is None, "text must be outlines, to need no font"
+    return page.find(f"{SVG}desc").text
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+def test_each_run_has_a_panel_and_an_empty_figure_says_why(db, here, figure):
+    assert all(run in wording(db, figure, ["small.bin", "other.bin"]) for run in ("small.bin", "other.bin"))
+    assert "Nothing to draw" in wording(db, figure, "empty.bin")
+    assert ("Nothing to draw" in wording(db, figure, "dense.bin")) == (figure not in FIGURES[0:3:2])
+    trace, _ = small.write_hostile(here)
+    assert trace.name in wording(db, figure, trace.name)
+
+
+@pytest.mark.parametrize("figure", [figure for figure in FIGURES if "timeline" not in figure])
+def test_incomplete_ids_show_on_the_figure(db, here, figure):
+    assert "incomplete expert ids" in wording(db, f"{figure}, passes := ['prompt', 'decode']", "small.bin")
+    assert "incomplete" not in wording(db, figure, "small.bin")
+
+
+def test_the_expert_grid_has_the_right_colours(db, here):
+    image = Image.open(
+        io.BytesIO(one(db, "FROM tt.plot_experts('small.bin', format := 'png', width := 1000)"))
+    )
+    first_layer = [image.convert("RGB").getpixel((190 + 222 * expert, 90)) for expert in range(4)]
+    # Viridis at 1, 0.75 and 0.25, from matplotlib's table, and the grey of an expert never chosen.
+    expected = [(253, 231, 37), (94, 201, 98), (59, 82, 139), (232, 232, 232)]
+    assert first_layer == [pytest.approx(colour, abs=3) for colour in expected]
+    assert min(image.convert("L").crop((80, 20, 400, 45)).tobytes()) < 80, "the title has no ink"
+
+
+def test_sizes_and_formats(db, here):
+    picture = one(db, "FROM tt.plot_reuse('small.bin', format := 'PNG', width := 8192)")
+    assert Image.open(io.BytesIO(picture)).width == 8192
+    for option, message in [("width := 8193", "from 200 to 8192"), ("format := 'pdf'", "'svg' or 'png'")]:
+        with pytest.raises(duckdb.Error, match=message):
+            rows(db, f"FROM tt.plot_reuse('empty.bin', {option})")
+
+
+def test_folded_stacks(db, here):
+    by_time = dict(rows(db, "FROM tt.folded_stacks('small.bin')"))
+    assert by_time["decode;layer_01;MUL_MAT_ID;blk.1.ffn_up_exps.weight"] == 4000
+    assert sum(by_time.values()) == 6 * 15_000
+    sql = "FROM tt.folded_stacks(['small.bin', 'other.bin'], map := 'map.json', weight := 'bytes', passes := 'decode')"
+    by_bytes = dict(rows(db, sql))
+    assert by_bytes["other.bin;decode;no_layer;MUL_MAT;output.weight"] == 2000
+    assert sum(by_bytes.values()) == 6 * 2540
+    with pytest.raises(duckdb.Error, match="'bytes' with a map"):
+        rows(db, "FROM tt.folded_stacks('empty.bin', weight := 'bytes')")
+
+
+def frames(svg):
+    return [title.text for title in ElementTree.fromstring(svg).iter(f"{SVG}title")]
+
+
+def test_names_stay_one_frame(db, here):
+    trace, _ = small.write_hostile(here)
+    assert {stack.count(";") for stack, _ in rows(db, "FROM tt.folded_stacks(?)", trace)} == {3}
+    assert any(
+        frame.startswith("=1:</script><img") for frame in frames(one(db, "FROM tt.flamegraph(?)", trace))
+    )
+    db.execute("CREATE TABLE own AS FROM (VALUES ('a;layer 3', 30), ('a;b\n', 10)) AS t(stack, weight)")
+    assert "layer\xa03 (30 samples, 75.00%)" in frames(one(db, "FROM tt.render_flamegraph('own')"))
+    assert b"Nothing to draw" in one(db, "FROM tt.flamegraph('empty.bin')")
+
+
+def test_profiles(db, here):
+    (here / "perf.txt").write_text(small.PERF_SCRIPT.replace("\n", "\r\n"), encoding="utf-16")
+    assert rows(db, "FROM read_perf_stacks('perf.txt')") == [
+        ("llama;main;dot", 12, "llama"),
+        ("sh;main;read", 2, "sh"),
+    ]
+    (here / "folded").write_text("a;std::b c 3\n\na;std::b c 4.0\n")
+    assert rows(db, "FROM read_perf_stacks('folded')") == [("a;std::b c", 7, None)]
+    (here / "folded").write_text("a 3\nb\n")
+    with pytest.raises(duckdb.Error, match="line 2"):
+        rows(db, "FROM read_perf_stacks('folded')")
+
+
+def test_perfetto(db, here):
+    events = json.loads(one(db, "FROM tt.perfetto(?)", small.write_hostile(here)[0]))["traceEvents"]
+    passes, layers, ops = ([e for e in events if e["ph"] == "X" and e["tid"] == track] for track in (1, 2, 3))
+    assert (len(passes), len(layers), len(ops)) == (6, 12, 96)
+    assert [passes[2][key] for key in ("name", "ts", "dur")] == ["decode 1", 200, 15]
+    assert (ops[6]["ts"], ops[6]["dur"], ops[6]["args"]["dst_name"]) == (6, 1, small.HOSTILE)
+    assert json.loads(one(db, "FROM tt.perfetto('empty.bin')"))["traceEvents"] == []
+
+
+def test_the_report_takes_one_run(db, here):
+    assert one(db, "FROM tt.report('small.bin', 'map.json')").startswith(b"<!doctype html>")
+    with pytest.raises(duckdb.Error, match="trace holds several runs"):
+        rows(db, "FROM tt.report(['small.bin', 'other.bin'], 'map.json')")
