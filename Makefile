@@ -3,6 +3,7 @@
 PYTHON ?= python3
 CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)$(if $(CARGO_BUILD_TARGET),/$(CARGO_BUILD_TARGET))
 EXTENSION := build/release/tensor_trace.duckdb_extension
+DEBUG_EXTENSION := build/debug/tensor_trace.duckdb_extension
 SYNTH := build/tensor-trace-synth
 CORPUS ?= ../shared/corpus
 
@@ -13,11 +14,26 @@ CLI := build/env/cli/bin/duckdb
 PYTEST := $(TEST_ENV)/bin/python -m pytest
 WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 
-.PHONY: release demo shell test test_unit test_release test_versions test_linux test_browser test_corpus figures bench docs lint format fuzz clean $(SYNTH)
+JDBC_VERSION := 2.0.0.1
+
+.PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
+.PHONY: test test_unit test_release test_debug test_versions test_linux test_browser test_clients test_corpus
 
 release:
 	cargo build --locked --release -p tensor_trace
 	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/release $(EXTENSION)
+
+debug:
+	cargo build --locked -p tensor_trace
+	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/debug $(DEBUG_EXTENSION)
+
+configure: $(TEST_ENV)/.ready $(CLI)
+	cargo fetch --locked
+
+dist: release $(TEST_ENV)/.ready
+	rm -rf build/dist
+	$(PYTHON) scripts/repository.py $(EXTENSION) build/dist/repository
+	$(TEST_ENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/dist .
 
 $(SYNTH):
 	cargo build --locked --release -p tensor-trace-synth
@@ -55,6 +71,9 @@ test_unit:
 test_release: release $(SYNTH) $(TEST_ENV)/.ready
 	$(PYTEST) test/test_*.py
 
+test_debug: debug $(SYNTH) $(TEST_ENV)/.ready
+	EXTENSION=$(DEBUG_EXTENSION) $(PYTEST) test/test_sqllogic.py
+
 test_versions:
 	for version in $(filter-out $(DUCKDB_VERSION),$(DUCKDB_VERSIONS)); do \
 		$(MAKE) test_release DUCKDB_VERSION=$$version || exit 1; \
@@ -67,6 +86,14 @@ test_linux: release $(TEST_ENV)/.ready
 # Needs Chromium: on the PATH, or named by CHROMIUM.
 test_browser: release $(SYNTH) build/env/dev/.ready
 	build/env/dev/bin/python -m pytest test/browser
+
+build/jdbc:
+	mvn --quiet --batch-mode dependency:copy -Dartifact=org.duckdb:duckdb_jdbc:$(JDBC_VERSION) -DoutputDirectory=$@
+
+# Needs Java, Maven, and Rscript with DBI and duckdb. It installs from the last commit too.
+test_clients: dist $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERSIONS:%=build/env/test-%/.ready)
+	javac -Xlint:all -Werror -d build/java test/clients/Jdbc.java
+	build/env/dev/bin/python -m pytest test/clients
 
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus

@@ -22,6 +22,7 @@ const FILES: &[&str] = &[
     include_str!("../sql/diagnose.sql"),
     include_str!("../sql/buffers.sql"),
     include_str!("../sql/help.sql"),
+    include_str!("../sql/workspace.sql"),
     include_str!("../sql/pictures.sql"),
     include_str!("../sql/flame_graphs.sql"),
     include_str!("../sql/report.sql"),
@@ -56,7 +57,11 @@ pub fn register(connection: &Connection) -> Result<()> {
         connection
             .execute(&definition.statement.replace("tt.main.", &format!("{catalog}.main.")))?;
     }
-    connection.execute("COMMIT")
+    let comment = |Help { name, description, .. }: Help| {
+        let name = name.replace("tt.", &format!("{catalog}.main."));
+        format!("COMMENT ON MACRO TABLE {name} IS '{}';", description.replace('\'', "''"))
+    };
+    connection.execute(&format!("{} COMMIT", help().map(comment).collect::<String>()))
 }
 
 fn free_catalog(connection: &Connection) -> Result<&'static str> {

@@ -9,7 +9,9 @@ from support.host import ROOT, connect, one, rows
 SOURCES = {path.name: re.sub(r"--.*", "", path.read_text()) for path in (ROOT / "sql").glob("*.sql")}
 with connect() as connection:
     HELP = rows(connection, "SELECT name, signature, columns FROM _tt_help() WHERE name LIKE 'tt.%'")
-OF_TRACES = {name: signature for name, signature, _ in HELP if "(trace" in signature}
+OF_TRACES = {
+    name: signature for name, signature, _ in HELP if "(trace" in signature and name != "tt.workspace"
+}
 ARGUMENTS = {
     "map": "'map.json'",
     "budgets": "[3000]",

@@ -1,0 +1,10 @@
+SELECT entry_id, dst_name, layer_id, pass_kind, src0_offset, duration_ns FROM read_tensor_trace('small.bin') WHERE token_id = 1
+SELECT run, layer_id, expert_id, token_count, token_share FROM tt.expert_hotness(['small.bin', 'other.bin'])
+SELECT tensor_name, access_count, bytes_read FROM tt.memory_hotness('small.bin', 'map.csv')
+SELECT policy, slots, hit_rate FROM tt.cache_simulation('small.bin')
+SELECT jump, access_share FROM tt.seek_summary('small.bin', 'map.json')
+SELECT code FROM tt.diagnose('killed.bin', map := 'map.json')
+SELECT request_id, tensor_name, entry_id FROM tt.disk_reads('small.bin', 'map.json', 'capture', 'small.filefrag')
+SELECT md5(picture) FROM tt.plot_experts('small.bin', format := 'png')
+SELECT md5(picture) FROM tt.perfetto('small.bin')
+SELECT contains(decode(picture), 'small.bin')::INTEGER FROM tt.report('small.bin', 'map.json')

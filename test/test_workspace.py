@@ -1,0 +1,36 @@
+"""The views for clients that browse, and their saved form."""
+
+import duckdb
+import pytest
+
+from support.host import one, rows
+
+NAMES = ["expert_hotness", "layer_timeline", "memory_hotness", "memory_map", "token_stats", "traces"]
+COUNTS = [7, 12, 22, 22, 6, 96]
+
+
+def test_views_follow_the_file(db, here):
+    (here / "small.bin").rename(trace := here / "it's.bin")
+    db.execute(one(db, "FROM tt.workspace(?, 'map.json')", trace))
+    assert [one(db, f"SELECT count(*) FROM {name}") for name in NAMES] == COUNTS
+    trace.write_bytes((here / "other.bin").read_bytes())
+    assert one(db, "SELECT count(*) FROM token_stats") == 4
+
+
+def test_a_saved_workspace_needs_no_extension_and_is_never_overwritten(db, here):
+    script = one(db, "FROM tt.workspace('small.bin', 'map.json', save_as := 'saved.duckdb')")
+    (here / "schema.sql").write_text(script)
+    (here / "load.sql").touch()
+    db.execute("IMPORT DATABASE '.'").fetchall()
+    with duckdb.connect("saved.duckdb") as plain:
+        assert [one(plain, f"SELECT count(*) FROM {name}") for name in NAMES] == COUNTS
+        assert one(plain, "SELECT count(*) FROM duckdb_tables() WHERE comment LIKE 'One row per%'") == 6
+    with pytest.raises(duckdb.Error, match="already exists"):
+        db.execute(script)
+
+
+def test_each_macro_has_its_description_as_a_comment(db):
+    comments = rows(
+        db, "SELECT 'tt.' || function_name, comment FROM duckdb_functions() WHERE database_name = 'tt'"
+    )
+    assert set(rows(db, "SELECT name, description FROM tt.help() WHERE name LIKE 'tt.%'")) <= set(comments)
