@@ -128,7 +128,7 @@ ORDER BY run ASC, policy_number ASC, size_number ASC;
 -- - slots: what is left, divided by the map's mean slice.
 -- - hit_rate: of slice accesses, from an empty cache; NULL for a dense model.
 -- - disk_bytes_per_token: each missed slice at its own size. Dense bytes that a pass reads beyond
---   the budget are added, which is the least that they can cost.
+--   the budget are added, which is the least that they can cost; an experts-only trace has none.
 -- - experts_complete: false where some accesses weren't logged.
 -- Example: FROM tt.ram_budget('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB', '12 GB'])
 CREATE MACRO tt.main.ram_budget(
@@ -179,7 +179,8 @@ ORDER BY run ASC, budget_bytes ASC, policy ASC;
 
 -- The byte ranges to lock in RAM: whole pages, merged, in file order, and together within the
 -- budget. Map rows are taken by bytes read per byte of their size, and one that no longer fits is
--- passed over. `test` is another trace to score the same plan on; its runs are pooled.
+-- passed over. `test` is another trace to score the same plan on; its runs are pooled. An
+-- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget.
 -- - run, shard, offset_start, offset_end, size_bytes: the range, ready for `mlock`.
 -- - read_share, plan_read_share: of the bytes that the trace reads, those inside this range, and
 --   those inside any.

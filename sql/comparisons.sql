@@ -18,7 +18,11 @@ WITH _tt_summary_ops AS MATERIALIZED (
     FROM tt.main._ops(trace, passes), tt.main._in_any_order()
 ),
 _tt_timed_passes AS (
-    SELECT *, tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted
+    SELECT
+        *,
+        tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
+        -- After a filter, the next pass may be far off.
+        is_counted AND pass_tokens > 0 AND lead(pass_id) OVER (PARTITION BY run ORDER BY pass_id ASC) = pass_id + 1 AS is_paced
     FROM tt.main.token_stats('_tt_summary_ops')
 ),
 _tt_timing AS (
@@ -32,8 +36,7 @@ _tt_timing AS (
         round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
         quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
         quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
-        round(1000 * sum(pass_tokens) FILTER (is_counted AND period_ms > 0)
-            / sum(period_ms) FILTER (is_counted AND period_ms > 0 AND pass_tokens > 0), 6) AS tokens_per_second
+        round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second
     FROM _tt_timed_passes AS p
     GROUP BY run
 ),

@@ -10,8 +10,10 @@ WITH _tt_events AS MATERIALIZED (
         AND (device IS NULL OR device_major || ',' || device_minor = replace(device::VARCHAR, ':', ','))
 ),
 -- A request is its issue (D). Where a capture has none, as on a mapped device, it is its Q, or else its C.
-_tt_capture AS (
+_tt_capture AS MATERIALIZED (
     SELECT CASE
+        WHEN count(*) = 0 AND device IS NOT NULL THEN error(
+            'the capture has no reads of that device; give its major and minor number, as in ''259,0''')
         WHEN min(device_id) <> max(device_id) THEN error(format(
             'the capture has reads of several devices; pick one, as with device := ''{},{}''',
             min(device_id) // 1048576, min(device_id) % 1048576))
@@ -25,7 +27,7 @@ _tt_requests AS (
         if(stage < 4 AND lead(stage) OVER same_sector = 4, lead(timestamp_ns) OVER same_sector - timestamp_ns, NULL) AS latency_ns
     FROM _tt_events, _tt_capture
     WHERE stage = request_stage OR stage > 2
-    WINDOW same_sector AS (PARTITION BY sector ORDER BY timestamp_ns ASC, stage ASC)
+    WINDOW same_sector AS (PARTITION BY sector, size_bytes ORDER BY timestamp_ns ASC, stage ASC)
     -- One that is requeued (R) is issued again.
     QUALIFY stage = request_stage AND NOT (stage = 2 AND lead(stage, 1, 0) OVER same_sector = 3)
 )
@@ -83,8 +85,8 @@ CREATE MACRO tt.main._disk_pieces(ops, map_rows, blktrace, extents, device, part
 WITH _tt_read_requests AS MATERIALIZED (FROM tt.main._read_requests(blktrace, device, partition_start, clock_shift_ns)),
 _tt_segments AS MATERIALIZED (FROM tt.main._partition_segments(extents, map_rows)),
 _tt_run AS MATERIALIZED (
-    -- The last op's end isn't logged, but it can't take much longer than a whole pass.
-    SELECT min(run) AS run, min(start_ns) AS run_start_ns, max(end_ns) + max(end_ns - start_ns) AS run_end_ns
+    -- The end of a pass's last op isn't logged, but it can't take much longer than a whole pass.
+    SELECT min(run) AS run, min(start_ns) AS run_start_ns, max(end_ns - start_ns) AS pass_ns, max(end_ns) + pass_ns AS run_end_ns
     FROM (
         SELECT run, min(timestamp_ns) AS start_ns, max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns
         FROM query_table(ops)
@@ -101,24 +103,24 @@ _tt_checked_run AS (
 ),
 _tt_timed_requests AS (
     SELECT
-        r.*, o.entry_id, o.pass_id, o.pass_kind, o.token_id, o.layer_id, o.operation_type, o.dst_name,
+        r.*,
+        if(r.timestamp_ns <= o.timestamp_ns + coalesce(o.duration_ns, pass_ns),
+            struct_pack(entry_id, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name), NULL) AS op,
         unnest(range(opening.segment, closing.segment + 1)) AS segment
-    FROM (
-        SELECT q.*, run, if(timestamp_ns <= run_end_ns, timestamp_ns, -1) AS asked_ns FROM _tt_read_requests AS q, _tt_checked_run
-    ) AS r
+    FROM (SELECT q.*, run, pass_ns FROM _tt_read_requests AS q, _tt_checked_run) AS r
     ASOF JOIN _tt_segments AS opening ON opening.segment_start <= first_byte
     ASOF JOIN _tt_segments AS closing ON closing.segment_start < first_byte + request_bytes
     -- Of ops that share a timestamp, the last is the one that goes on.
-    ASOF LEFT JOIN (FROM query_table(ops) WHERE duration_ns IS DISTINCT FROM 0) AS o ON o.timestamp_ns <= asked_ns
-    WHERE tt.main._is_shown(passes, o.pass_kind)
+    ASOF LEFT JOIN (FROM query_table(ops) WHERE duration_ns IS DISTINCT FROM 0) AS o ON o.timestamp_ns <= r.timestamp_ns
 )
 SELECT
-    *,
+    * EXCLUDE (op), op.*,
     greatest(first_byte, segment_start) + to_file AS offset_start,
     least(first_byte + request_bytes, segment_end) + to_file AS offset_end,
     least(first_byte + request_bytes, segment_end) - greatest(first_byte, segment_start) AS bytes_read
 FROM _tt_timed_requests
-JOIN _tt_segments USING (segment);
+JOIN _tt_segments USING (segment)
+WHERE tt.main._is_shown(passes, op.pass_kind);
 
 -- Which tensor and op each block read belongs to: one row per read request and map row that it
 -- covers, in time order, for passes of every kind by default. It takes one run. `partition_start`
@@ -130,21 +132,27 @@ JOIN _tt_segments USING (segment);
 -- - shard, offset_start, offset_end: this piece's range; NULL outside the model's file.
 -- - bytes_read: this piece's size. A request's pieces add up to it.
 -- - tensor_name, expert_id: the map row; NULL outside the model, and in its header or padding.
--- - entry_id, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name: the op that had
---   last started; NULL before the first, and from a pass's length after the last.
+-- - entry_id, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name: the op that was
+--   running, or NULL. One whose end isn't logged runs until the next, or for as long as a pass.
 -- Example: FROM tt.disk_reads('tensor_trace.bin', 'model.gguf', 'nvme0n1.blktrace.*', 'extents.txt', partition_start := 2048)
 CREATE MACRO tt.main.disk_reads(
     trace, map, blktrace, extents, partition_start := 0, clock_shift_ns := 0, device := NULL, passes := NULL
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_timed_ops AS MATERIALIZED (
-    SELECT run, entry_id, timestamp_ns, duration_ns, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name
+    SELECT run, entry_id, timestamp_ns, duration_ns, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name,
+        src0_name, src0_offset, src0_size, src0_memory
     FROM tt.main._ops(trace, passes)
+),
+-- Some first sources are enough to show that a map is another model's.
+_tt_sample AS (
+    FROM (FROM _tt_timed_ops LIMIT 5000) UNION ALL BY NAME FROM query(_tt_optional_source(NULL, 'trace', 'read_tensor_trace'))
 )
 SELECT
     run, request_id, timestamp_ns, latency_ns, pid, sector, request_bytes, shard, offset_start, offset_end, bytes_read,
     tensor_name, expert_id, entry_id, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name
-FROM tt.main._disk_pieces('_tt_timed_ops', '_tt_map', blktrace, extents, device, partition_start, clock_shift_ns, passes)
+FROM tt.main._disk_pieces('_tt_timed_ops', '_tt_map', blktrace, extents, device, partition_start, clock_shift_ns, passes),
+    (SELECT count(*) FROM tt.main._range_totals('_tt_sample', '_tt_map', NULL))
 ORDER BY request_id ASC, segment ASC;
 
 -- One row for a run and its capture, over passes of every kind by default. The parameters are those

@@ -59,7 +59,7 @@ CREATE MACRO tt.main.flamegraph(trace, map := NULL, weight := 'time', passes := 
 WITH _tt_folded AS (FROM tt.main.folded_stacks(trace, map := map, weight := weight, passes := passes))
 FROM tt.main.render_flamegraph(
     '_tt_folded',
-    title := if(weight = 'time', 'Time', 'Bytes read (batches log only some of their experts)') || ' by pass kind, layer, op and tensor',
+    title := if(weight = 'time', 'Time', 'Logged bytes read') || ' by pass kind, layer, op and tensor',
     unit := if(weight = 'time', 'ns', 'bytes'));
 
 -- Chrome trace events for Perfetto's viewer: a process for each run, with tracks of its passes,

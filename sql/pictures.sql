@@ -9,7 +9,7 @@ CREATE MACRO tt.main.plot_heatmap(trace, map, format := 'svg', width := 1600, pa
 SELECT _tt_figure('heatmap', list(panel), format, width::BIGINT) AS picture
 FROM (
     SELECT run, bool_and(experts_complete) AS is_complete,
-        list(struct_pack(shard, offset_start, size_bytes, layer_id, token_count, bytes_read)) AS rows
+        list(struct_pack(shard, offset_start, size_bytes, layer_id, token_count, bytes_read, tensor_name)) AS rows
     FROM tt.main.memory_hotness(trace, map, passes := passes)
     GROUP BY run
 ) AS panel;
@@ -63,6 +63,7 @@ CREATE MACRO tt.main.plot_cache(
     policies := ['lru', 'fifo', 'lfu', 'lfu_aging', 'arc', 'wtinylfu', 'belady'], scope := 'global', passes := NULL
 ) AS TABLE
 WITH _tt_simulated AS (
+    SELECT * REPLACE (run || if(scope = 'layer', ', with a cache of each size for every layer', '') AS run)
     FROM tt.main.cache_simulation(trace, slots := slots, policies := policies, scope := scope, passes := passes)
 )
 FROM tt.main._cache_figure('_tt_simulated', format, width);

@@ -11,6 +11,7 @@ import java.util.List;
 import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Uses the driver as DBeaver does, and prints what it sees. Arguments: the extension, a task, a file. */
 public final class Jdbc {
@@ -74,8 +75,10 @@ public final class Jdbc {
 
     private static void cancel(Connection connection) throws SQLException {
         Statement statement = connection.createStatement();
+        AtomicBoolean isCancelled = new AtomicBoolean();
         CompletableFuture.delayedExecutor(2, TimeUnit.SECONDS).execute(() -> {
             try {
+                isCancelled.set(true);
                 statement.cancel();
             } catch (SQLException error) {
                 error.printStackTrace();
@@ -84,7 +87,7 @@ public final class Jdbc {
         try {
             print(statement.executeQuery("SELECT max(md5(dst_name || range)) FROM traces, range(100000000)"));
         } catch (SQLException error) {
-            System.out.println(error.getMessage().toLowerCase().contains("interrupt") ? "cancelled" : error);
+            System.out.println(isCancelled.get() ? "cancelled" : error);
         }
     }
 

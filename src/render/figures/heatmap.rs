@@ -16,7 +16,8 @@ pub struct Heatmap;
 /// A row of `tt.memory_hotness`.
 #[derive(Deserialize)]
 pub struct Row {
-    shard: i64,
+    tensor_name: String,
+shard: i64,
     offset_start: f64,
     size_bytes: f64,
     layer_id: Option<i64>,
@@ -33,6 +34,9 @@ impl Figure for Heatmap {
         let scale = Scale::log([0.01, 1.0]);
         for panel in panels {
             canvas.panel(panel);
+if panel.rows.iter().all(|row| row.bytes_read == 0.0 || row.tensor_name.contains("_exps.")) {
+    canvas.note("Only expert ops were counted, so other weights show as never read.");
+}
             draw_file(&panel.rows, scale, canvas);
         }
         canvas.colour_bar(
