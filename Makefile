@@ -14,9 +14,15 @@ CLI := build/env/cli/bin/duckdb
 PYTEST := $(TEST_ENV)/bin/python -m pytest
 WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 
+# The recorder is built for this CPU, so another CPU that shares the folder gets a build of its own.
+CPU = $(firstword $(shell rustc --print cfg -C target-cpu=native | cksum))
+RECORDER_OUTPUT = $(abspath $(or $(CARGO_TARGET_DIR),target))/recorder-$(CPU)
+RECORDER_CARGO = cd recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
+
 JDBC_VERSION := 2.0.0.1
 
 .PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
+.PHONY: recorder test_recorder lint_recorder
 .PHONY: test test_unit test_release test_debug test_versions test_linux test_browser test_clients test_corpus
 
 release:
@@ -39,6 +45,11 @@ $(SYNTH):
 	cargo build --locked --release -p tensor-trace-synth
 	mkdir -p build && cp $(CARGO_OUTPUT)/release/tensor-trace-synth $@
 
+# Needs CMake, a C++ compiler and libclang.
+recorder:
+	$(RECORDER_CARGO) build --locked --release
+	mkdir -p build && cp $(RECORDER_OUTPUT)/release/tensor-trace-record build/
+
 # $(call environment,folder,pip arguments)
 environment = $(PYTHON) -m venv $(1) && $(1)/bin/python -m pip install --quiet $(2) && touch $@
 
@@ -51,8 +62,7 @@ build/env/test-%/.ready: test/requirements.txt
 build/env/dev/.ready: scripts/requirements.txt test/requirements.txt
 	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) -r $<)
 
-demo: release $(SYNTH) $(CLI)
-	$(SYNTH) build/sample --records 50000
+demo: release $(CLI)
 	$(WITH_EXTENSION) -f scripts/demo.sql
 
 FIGURES ?= build/figures
@@ -95,12 +105,16 @@ test_clients: dist $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERS
 	javac -Xlint:all -Werror -d build/java test/clients/Jdbc.java
 	build/env/dev/bin/python -m pytest test/clients
 
+test_recorder: recorder release $(TEST_ENV)/.ready
+	$(RECORDER_CARGO) test --locked --release
+	$(PYTEST) test/recorder
+
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus
 
-bench: release $(SYNTH) build/env/dev/.ready
+bench: release $(SYNTH) build/env/dev/.ready $(if $(MODELS),recorder)
 	cargo build --locked --release -p bare-read && cp $(CARGO_OUTPUT)/release/bare-read build/
-	build/env/dev/bin/python -m bench $(ONLY)
+	MODELS="$(MODELS)" build/env/dev/bin/python -m bench $(ONLY)
 
 docs: release $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/python scripts/reference.py $(EXTENSION) > docs/reference.md
@@ -117,10 +131,15 @@ lint: build/env/dev/.ready node_modules/.package-lock.json
 	build/env/dev/bin/ruff check
 	build/env/dev/bin/mypy
 
+lint_recorder:
+	cd recorder && cargo fmt --check
+	$(RECORDER_CARGO) clippy --locked --release --all-targets -- -D warnings
+
 format: build/env/dev/.ready node_modules/.package-lock.json
 	npm run --silent format
 	cargo fmt --all
 	cd fuzz && cargo fmt
+	cd recorder && cargo fmt
 	build/env/dev/bin/ruff check --fix-only
 	build/env/dev/bin/ruff format
 

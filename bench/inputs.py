@@ -4,6 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import gguf
+import numpy as np
+
 from bench.harness import (
     DATA,
     LARGE,
@@ -16,6 +19,7 @@ from bench.harness import (
     same,
     timed,
     trace,
+    under,
     within,
 )
 from bench.scans import NARROW
@@ -37,6 +41,19 @@ def evict(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def write_header(path: Path) -> None:
+    """A real header is mostly its vocabulary, and this one's is about as large as gpt-oss's."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_token_list([f"token{number}" for number in range(200_000)])
+    writer.add_token_merges([f"a{number} b" for number in range(450_000)])
+    for number in range(500):
+        writer.add_tensor(f"blk.{number}.attn_norm.weight", np.zeros(8, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def run() -> None:
@@ -71,3 +88,10 @@ def run() -> None:
     same("JSON", answer, expected)
     same("read_json", answer, theirs)
     within(f"Narrow aggregate on JSON exports, {SMALL:,} records", ms, "`read_json`", json_ms)
+
+    header = DATA / "vocabulary.gguf"
+    write_header(header)
+    gguf_ms, reader = timed(lambda: gguf.GGUFReader(header), repeats=1)
+    ms, tensors = query(db, f"SELECT tensor_name, offset_start FROM read_memory_map('{header}')")
+    same("GGUF", tensors, [(tensor.name, tensor.data_offset) for tensor in reader.tensors])
+    under(f"A GGUF header of {header.stat().st_size / 1e6:.0f} MB", ms, 50, f"`gguf`: {gguf_ms:,.0f} ms")

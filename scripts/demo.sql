@@ -1,7 +1,7 @@
-SET VARIABLE trace = 'build/sample/tensor_trace.bin';
-SET VARIABLE model = 'build/sample/model.gguf';
+SET VARIABLE trace = 'sample/granite.bin.zst';
+SET VARIABLE model = 'sample/granite.memory-map.json';
 
-.print "The hottest experts of a synthetic gpt-oss-20b run:"
+.print "The hottest experts of a run of granite-3.1-1b-a400m:"
 SELECT layer_id, expert_id, token_count, round(token_share, 2) AS token_share
 FROM tt.expert_hotness(getvariable('trace'))
 ORDER BY token_count DESC, layer_id, expert_id

@@ -28,7 +28,7 @@ SELECT run, unnest([
     if(prompt_lacks_ids OR decode_lacks_ids, {
         severity: if(has_decode AND NOT decode_lacks_ids, 'note', 'warning'), code: 'incomplete_expert_ids', message:
         if(decode_lacks_ids, 'Decode passes log fewer experts than they used, so expert counts are lower bounds. '
-            || 'Record the run again with a tracer that logs expert ids.',
+            || 'Record the run again with tensor-trace-record.',
             'The prompt logs fewer experts than it used, so its counts are lower bounds. Count decode passes.')
     }, NULL),
     if(NOT has_decode, {severity: 'warning', code: 'no_decode_passes', message:

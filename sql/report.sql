@@ -26,6 +26,10 @@ CREATE MACRO tt.main.report(trace, map, baseline := NULL, passes := NULL) AS TAB
 WITH _tt_report_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_run_ops AS MATERIALIZED (FROM tt.main._report_ops(_tt_source(trace, 'trace', 'read_tensor_trace'))),
 _tt_baseline_ops AS MATERIALIZED (FROM tt.main._report_ops(_tt_optional_source(baseline, 'baseline', 'read_tensor_trace'))),
+-- A table of ops has no statistics.
+_tt_report_stats AS (FROM query(_tt_optional_source(
+    if(prefix(_tt_source(trace, 'trace', 'read_tensor_trace'), 'FROM read_tensor_trace'), trace, NULL), 'trace', 'read_activation_stats'
+))),
 _tt_report_caches AS MATERIALIZED (
     FROM tt.main.cache_simulation('_tt_run_ops', passes := passes)
     UNION
@@ -67,6 +71,7 @@ SELECT _tt_report(struct_pack(
     selections := (
         SELECT _tt_pack(list([pass_id, layer_id, expert_id]::BIGINT[] ORDER BY pass_id ASC, layer_id ASC, expert_id ASC))
         FROM tt.main._selections('_tt_run_ops', tt.main._or_every_kind(NULL))),
+    health := (SELECT list(h ORDER BY layer_id ASC) FROM tt.main.layer_health('_tt_report_stats', passes := passes) AS h),
     caches := (SELECT list(c ORDER BY run ASC, policy ASC, c.slots ASC) FROM _tt_report_caches AS c),
     cache_figure := (SELECT decode(picture) FROM tt.main._cache_figure('_tt_report_caches', 'svg', 1000)),
     flame_graph := (SELECT decode(picture) FROM tt.main.flamegraph('_tt_run_ops'))

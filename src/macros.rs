@@ -21,6 +21,7 @@ const FILES: &[&str] = &[
     include_str!("../sql/disk.sql"),
     include_str!("../sql/diagnose.sql"),
     include_str!("../sql/buffers.sql"),
+    include_str!("../sql/health.sql"),
     include_str!("../sql/help.sql"),
     include_str!("../sql/workspace.sql"),
     include_str!("../sql/pictures.sql"),

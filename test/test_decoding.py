@@ -11,7 +11,7 @@ import zstandard
 
 from support import small
 from support.host import one, rows, synthesize
-from support.records import LOGGED_COLUMNS, OPS, Op, Source, decode, encode, export
+from support.records import LOGGED_COLUMNS, OPS, Op, Source, decode, encode, export, trailer
 
 ALL_BUT_RUN = "SELECT * EXCLUDE (run) FROM read_tensor_trace(?)"
 
@@ -156,3 +156,10 @@ def test_the_generator_is_seeded(tmp_path):
         for number, seed in enumerate([5, 5, 6])
     )
     assert first == again != other
+
+
+def test_a_trailer_of_this_or_a_later_version_is_read(db, tmp_path):
+    ops = [Op("UNKNOWN_255", "x", trailer=trailer(0, 1, 7, name="NEW_OP", version=v)) for v in (0, 1, 2)]
+    (path := tmp_path / "trace.bin").write_bytes(encode(ops))
+    sql = "SELECT operation_type, duration_ns FROM read_tensor_trace(?)"
+    assert rows(db, sql, path) == [("UNKNOWN_255", None), ("NEW_OP", 7), ("NEW_OP", 7)]

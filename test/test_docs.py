@@ -26,6 +26,7 @@ def files_of_the_examples(here):
         synthesize(here / "runs" / name, "--records", 5000, "--seed", seed)
     (here / "perf.txt").write_text(PERF_SCRIPT)
     (here / "routing.csv").write_text("layer,expert\n0,3\n1,7\n0,3\n")
+    shutil.copytree(ROOT / "sample", here / "sample")
     (here / "build/release").mkdir(parents=True)
     shutil.copy(EXTENSION, here / "build/release")
 

@@ -24,6 +24,10 @@ ARGUMENTS = {
 TABLES = [name for name, _, columns in HELP if name in OF_TRACES and not columns.startswith("picture")]
 
 
+def reader_of(name):
+    return "read_activation_stats" if name == "tt.layer_health" else "read_tensor_trace"
+
+
 def call(name, trace):
     required = [word for word in OF_TRACES[name].split("(", 1)[1].split(":=")[0].split(",")]
     required = [word.strip(" )") for word in required[1 : -1 if ":=" in OF_TRACES[name] else None]]
@@ -46,14 +50,15 @@ def test_help_lists_everything_public(db):
 @pytest.mark.parametrize("name", OF_TRACES)
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
-    assert len(re.findall(r'"Function": "READ_TENSOR_TRACE"', plan)) == 1
+    assert plan.count(f'"Function": "{reader_of(name).upper()}"') == 1
 
 
 @pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops"}))
 def test_files_tables_and_parquet_give_the_same(db, here, name):
-    db.execute("CREATE TABLE shuffled AS FROM read_tensor_trace('small.bin') ORDER BY hash(entry_id)")
+    trace = "recorded.bin" if name == "tt.layer_health" else "small.bin"
+    db.execute(f"CREATE TABLE shuffled AS FROM {reader_of(name)}('{trace}') ORDER BY hash(entry_id)")
     db.execute("COPY shuffled TO 'ops.parquet'")
-    expected = rows(db, call(name, "small.bin"))
+    expected = rows(db, call(name, trace))
     assert expected
     assert rows(db, call(name, "shuffled")) == rows(db, call(name, "ops.parquet")) == expected
 

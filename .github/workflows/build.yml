@@ -24,6 +24,7 @@ jobs:
       - if: matrix.os == 'ubuntu-22.04'
         run: make lint
       - run: make test test_versions dist
+      - run: make test_recorder
       - uses: actions/upload-artifact@v4
         with:
           name: tensor_trace-${{ matrix.os }}

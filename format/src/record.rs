@@ -3,7 +3,7 @@
 use zerocopy::little_endian::{I32, U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::Trailer;
+use crate::{ExpertSet, Trailer};
 
 pub const MAX_SOURCES: usize = 4;
 pub const MAX_LOGGED_EXPERTS: usize = 16;
@@ -24,7 +24,7 @@ pub struct Record {
     pub sources: [Source<NAME_BYTES>; MAX_SOURCES],
     pub expert_ids: [I32; MAX_LOGGED_EXPERTS],
     pub num_experts: u8,
-    /// Padding, unless [`Record::trailer`] recognises it.
+    /// Padding in other writers' traces, where it reads as empty.
     pub trailer: Trailer,
 }
 
@@ -127,9 +127,10 @@ impl Record {
         logged_bytes > 0 && self.sources().get(2).is_some_and(|ids| ids.data.size == logged_bytes)
     }
 
-    #[inline]
-    pub fn trailer(&self) -> Option<&Trailer> {
-        self.trailer.is_present().then_some(&self.trailer)
+    /// The experts that only the trailer has, in ascending order.
+    pub fn further_experts(&self) -> impl Iterator<Item = i32> {
+        let all = self.trailer.experts().into_iter().flat_map(ExpertSet::ids);
+        all.filter(|id| self.logged_experts().iter().all(|logged| logged != id))
     }
 }
 

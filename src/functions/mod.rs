@@ -14,14 +14,15 @@ mod read_file_extents;
 mod read_gguf_metadata;
 mod read_memory_map;
 mod read_perf_stacks;
-mod read_tensor_trace;
 mod reader;
 mod scalar;
 mod tensor_names;
+mod trace_tables;
 mod weight_reads;
 
 use self::reader::Reading;
 use self::scalar::PublicScalar;
+use self::trace_tables::{ReadActivationStats, ReadTensorTrace, Scanning};
 use crate::error::Result;
 use crate::help::Help;
 use crate::host::{Connection, ScalarFunction, SqlType, TableFunction};
@@ -48,13 +49,14 @@ const fn table<T: Documented>() -> PublicTable {
 }
 
 const TABLES: &[PublicTable] = &[
-    table::<read_tensor_trace::ReadTensorTrace>(),
+    table::<Scanning<ReadTensorTrace>>(),
     table::<Reading<read_memory_map::ReadMemoryMap>>(),
     table::<Reading<read_gguf_metadata::ReadGgufMetadata>>(),
     table::<Reading<read_buffer_events::ReadBufferEvents>>(),
     table::<Reading<read_blktrace::ReadBlktrace>>(),
     table::<Reading<read_file_extents::ReadFileExtents>>(),
     table::<Reading<read_perf_stacks::ReadPerfStacks>>(),
+    table::<Scanning<ReadActivationStats>>(),
 ];
 const SCALARS: &[&[PublicScalar]] = &[tensor_names::ALL, caches::PUBLIC];
 /// What the macros are built on. Their names start with `_tt_`, and they may change.

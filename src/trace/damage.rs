@@ -5,6 +5,9 @@ use std::fmt;
 use tensor_trace_format::{Header, MAX_LOGGED_EXPERTS, MAX_SOURCES, NO_LAYER, Record, Source};
 use zerocopy::IntoBytes;
 
+/// Over a year.
+const MAX_DURATION_NS: u64 = 1 << 55;
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Damage {
     TooLarge { field: &'static str, value: u64, max: u64 },
@@ -48,6 +51,7 @@ pub fn check_record(record: &Record) -> Result<(), Damage> {
             return Err(Damage::BlankSource(index));
         }
     }
+    at_most("duration_ns", record.trailer.duration_ns().unwrap_or(0), MAX_DURATION_NS)?;
     at_most("num_experts", record.num_experts, MAX_LOGGED_EXPERTS as u64)
 }
 

@@ -139,7 +139,7 @@ impl Entry<'_> {
         header.op = op::code(&self.operation_type).unwrap_or(op::NAMED_IN_TRAILER);
         if header.op == op::NAMED_IN_TRAILER {
             record.trailer = Trailer::default();
-            record.trailer.op_name = name(&self.operation_type)?;
+            record.trailer.set_op_name(name(&self.operation_type)?);
         }
         record.dst_name = name(&self.dst_name)?;
         for (slot, source) in record.sources.iter_mut().zip(&self.sources.0) {

@@ -38,11 +38,14 @@ pub struct Options {
     pub needs: Needs,
 }
 
-/// Which ops a caller has a use for. A scan may leave out the others, but never a whole pass.
+/// Which ops a caller has a use for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Needs {
     #[default]
     Everything,
+    /// For this and the next, a scan may leave out the others, but never a whole pass.
     Experts,
     Weights,
+    /// A scan of [`Depth::Passes`] gives no others.
+    Stats,
 }

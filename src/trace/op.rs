@@ -1,14 +1,13 @@
 //! A record in its context: one row of `read_tensor_trace`.
 
-use tensor_trace_format::{NAME_BYTES, Record, Source};
-
+use tensor_trace_format::{NAME_BYTES, Record, Source, Stats, Trailer};
 use zerocopy::little_endian::U64;
 
 use super::PassKind;
 use super::survey::Summary;
 
-/// Its sources and experts are right only in a scan of at least [`super::Depth::Record`], and its pass, layer and
-/// duration in one of [`super::Depth::Passes`].
+/// What lies past its header is right only in a scan of at least [`super::Depth::Record`], and its
+/// pass, layer and duration in one of [`super::Depth::Passes`].
 pub struct Op<'a> {
     pub record: &'a Record,
     pub entry_id: u64,
@@ -40,25 +39,56 @@ impl<'a> Op<'a> {
         (slot < self.summary.num_sources()).then(|| &self.record.sources[slot])
     }
 
-    /// `None` also where the clock goes back.
+    #[inline]
+    fn trailer(&self) -> Option<&'a Trailer> {
+        self.summary.is_recorded().then_some(&self.record.trailer)
+    }
+
+    /// As measured, else until the next op. `None` also where the clock goes back.
     #[inline]
     pub fn duration_ns(&self) -> Option<u64> {
-        self.next_timestamp?.get().checked_sub(self.record.header.timestamp_ns.get())
+        let until_next = match self.next_timestamp {
+            Some(next) => Some(next.get().checked_sub(self.record.header.timestamp_ns.get())?),
+            None => None,
+        };
+        self.trailer().and_then(Trailer::duration_ns).or(until_next)
+    }
+
+    #[inline]
+    fn has_further_experts(&self) -> bool {
+        self.summary.num_experts > 0 && self.trailer().is_some_and(|t| t.experts().is_some())
     }
 
     #[inline]
     pub fn expert_ids(&self) -> Option<impl Iterator<Item = i32> + use<'a>> {
-        (self.summary.num_experts > 0)
-            .then(|| self.record.logged_experts().iter().map(|id| id.get()))
+        (self.summary.num_experts > 0).then(|| {
+            let further =
+                self.has_further_experts().then(|| Vec::from_iter(self.record.further_experts()));
+            let logged = self.record.logged_experts().iter().map(|id| id.get());
+            logged.chain(further.unwrap_or_default())
+        })
     }
 
     #[inline]
     pub fn num_experts(&self) -> i16 {
-        self.summary.num_experts.into()
+        let further =
+            if self.has_further_experts() { self.record.further_experts().count() } else { 0 };
+        i16::from(self.summary.num_experts) + further as i16
     }
 
     #[inline]
     pub fn experts_complete(&self) -> Option<bool> {
-        (self.summary.num_experts > 0).then(|| self.record.routes_one_token())
+        (self.summary.num_experts > 0)
+            .then(|| self.record.routes_one_token() || self.has_further_experts())
+    }
+
+    #[inline]
+    pub fn token_text(&self) -> Option<&'a [u8]> {
+        self.trailer()?.token_text()
+    }
+
+    #[inline]
+    pub fn stats(&self) -> Option<&'a Stats> {
+        self.trailer()?.stats()
     }
 }

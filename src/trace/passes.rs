@@ -1,4 +1,4 @@
-//! Where forward passes start, and what kind each is. The tracer's labels say neither.
+//! Where forward passes start, and what kind each is. Only our own recorder says so outright.
 
 use std::ops::Range;
 
@@ -19,8 +19,8 @@ pub struct Stretch {
     /// The last op that names a layer, and that layer.
     pub last_layer: Option<(u64, i16)>,
     pub tokens: Option<i32>,
-    /// Whether it has several tokens, which may be known where their number isn't.
-    is_batch: bool,
+    /// Whether it is recorded as one, or has several tokens even if their number is unknown.
+    is_prompt: bool,
     most_expert_ids: u8,
     first: Mark,
     last: Mark,
@@ -29,6 +29,7 @@ pub struct Stretch {
 /// What an op says about whether it continues the pass of the op before it.
 #[derive(Clone, Copy, Debug)]
 struct Mark {
+    recorded_pass: Option<u32>,
     token_id: u32,
     is_generate: bool,
     embeds_tokens: bool,
@@ -38,6 +39,9 @@ struct Mark {
 impl Mark {
     #[inline]
     fn continues(self, previous: Self) -> bool {
+        if self.recorded_pass.is_some() || previous.recorded_pass.is_some() {
+            return self.recorded_pass == previous.recorded_pass;
+        }
         let layer_falls = self.routed_layer.is_some() && self.routed_layer < previous.routed_layer;
         let labels_change =
             (self.token_id, self.is_generate) != (previous.token_id, previous.is_generate);
@@ -49,14 +53,18 @@ impl Stretch {
     #[inline]
     pub fn of(entry: u64, record: &Record, layer: Option<i16>) -> Self {
         let is_routed = op::is_routed(record.header.op);
+        let recorded = record.trailer.pass();
         let mark = Mark {
+            recorded_pass: recorded.map(|pass| pass.id.get()),
             token_id: record.header.token_id.get(),
             is_generate: record.header.phase == format::PHASE_GENERATE,
             embeds_tokens: embeds_tokens(record),
             routed_layer: layer.filter(|_| is_routed),
         };
         let source_bytes = |index: usize| record.sources().get(index).map(|s| s.data.size.get());
-        let (tokens, is_batch) = if mark.embeds_tokens {
+        let (tokens, is_prompt) = if let Some(pass) = recorded {
+            (Some(pass.tokens.get().into()), !mark.is_generate)
+        } else if mark.embeds_tokens {
             let tokens = source_bytes(1).map(|bytes| (bytes / 4) as i32).filter(|count| *count > 0);
             (tokens, tokens > Some(1))
         } else if is_routed && record.routes_one_token() {
@@ -73,7 +81,7 @@ impl Stretch {
             entries: entry..entry + 1,
             last_layer: layer.map(|layer| (entry, layer)),
             tokens,
-            is_batch,
+            is_prompt,
             most_expert_ids: record.num_experts,
             first: mark,
             last: mark,
@@ -104,9 +112,11 @@ pub fn append(stretches: &mut Vec<Stretch>, next: Stretch) {
 /// The kind of each pass, taking none as a warm-up.
 pub fn kinds(passes: &[Stretch]) -> impl Iterator<Item = PassKind> {
     let has_labels = passes.iter().any(|pass| pass.first.is_generate || pass.first.token_id > 0);
-    passes.iter().map(move |pass| match pass.is_batch || (has_labels && pass.first.token_id == 0) {
-        true => PassKind::Prompt,
-        false => PassKind::Decode,
+    passes.iter().map(move |pass| {
+        match pass.is_prompt || (has_labels && pass.first.token_id == 0) {
+            true => PassKind::Prompt,
+            false => PassKind::Decode,
+        }
     })
 }
 
@@ -121,6 +131,7 @@ pub fn starts_with_warmup(passes: &[Stretch]) -> bool {
         None => first.most_expert_ids > last.most_expert_ids,
     };
     is_like_one
+        && first.first.recorded_pass.is_none()
         && !first.first.is_generate
         && first.first.token_id == 0
         && second.first.token_id == 0

@@ -151,6 +151,7 @@ impl Scan {
                 Needs::Everything => {}
                 Needs::Experts => ops.retain(|op| opens_pass(op) || op.summary.num_experts > 0),
                 Needs::Weights => ops.retain(|op| opens_pass(op) || op.summary.reads_disk()),
+                Needs::Stats => ops.retain(|op| op.stats().is_some()),
             }
         }
         Ok(ops)

@@ -23,30 +23,40 @@ pub struct Summary {
     /// The layer that the record names; negative for none.
     layer: i16,
     pub num_experts: u8,
-    /// The number of sources, and the two flags.
+    /// The number of sources, and the flags.
     bits: u8,
 }
 
 const IS_SOUND: u8 = 0x80;
 const READS_DISK: u8 = 0x40;
+const IS_RECORDED: u8 = 0x20;
+const NUM_SOURCES: u8 = 0x07;
 
 impl Summary {
     #[inline]
     fn of(record: &Record, layer: Option<i16>) -> Self {
         let reads_disk = record.sources().iter().any(|source| source.data.memory == MEMORY_DISK);
-        let bits =
-            record.sources().len() as u8 | IS_SOUND | if reads_disk { READS_DISK } else { 0 };
+        let bits = record.sources().len() as u8
+            | IS_SOUND
+            | if reads_disk { READS_DISK } else { 0 }
+            | if record.trailer.pass().is_some() { IS_RECORDED } else { 0 };
         Self { layer: layer.unwrap_or(-1), num_experts: record.num_experts, bits }
     }
 
     #[inline]
     pub fn num_sources(self) -> usize {
-        usize::from(self.bits & !(IS_SOUND | READS_DISK))
+        usize::from(self.bits & NUM_SOURCES)
     }
 
     #[inline]
     pub fn reads_disk(self) -> bool {
         self.bits & READS_DISK != 0
+    }
+
+    /// Whether our recorder wrote it, so that its trailer is worth a look.
+    #[inline]
+    pub fn is_recorded(self) -> bool {
+        self.bits & IS_RECORDED != 0
     }
 
     #[inline]

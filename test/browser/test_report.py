@@ -168,3 +168,13 @@ def test_hostile_names_stay_text(report, db, here):
 )
 def test_thin_traces_say_what_they_lack(report, trace, text):
     expect(report(f"{trace}.bin").locator("main")).to_contain_text(text)
+
+
+def test_layer_sections_show_statistics_where_there_are_some(report):
+    page = report("recorded.bin")
+    page.click("#layers summary:has-text('Layer 1')")
+    expect(page.locator("#layers details[open] summary")).to_contain_text("first NaN")
+    expect(page.locator("#layers details[open] tr:has-text('first_nan_op')")).to_contain_text(
+        "ffn_moe_down-1"
+    )
+    expect(report().locator("#layers")).not_to_contain_text("output_rms")

@@ -41,7 +41,7 @@ def java(*arguments):
 
 def cli():
     install = (
-        f"SET extension_directory = 'installed'; INSTALL tensor_trace FROM '{REPOSITORY}'; LOAD tensor_trace;"
+        f"SET home_directory = '{Path.cwd()}'; INSTALL tensor_trace FROM '{REPOSITORY}'; LOAD tensor_trace;"
     )
     sql = install + QUERIES.read_text().replace("\n", ";\n")
     return output(

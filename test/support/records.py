@@ -44,12 +44,22 @@ class Op:
     token: int = 0
     phase: str = "GENERATE"
     thread: int = 40000
+    trailer: bytes = b""
 
 
 def _name(text, size):
     return (
         text[:size].ljust(size, b"\0") if isinstance(text, bytes) else _name(text.encode()[: size - 1], size)
     )
+
+
+def trailer(number, tokens, duration=None, name=None, experts=None, text=None, stats=None, version=1):
+    """`stats` are the eleven fields of docs/formats.md, in order."""
+    parts = [number, duration, name, experts, text, stats]
+    flags = sum(1 << bit for bit, part in enumerate(parts) if part is not None)
+    detail = name.encode() if name else sum(1 << expert for expert in experts or []).to_bytes(64, "little")
+    start = b"\xf7TTR", version, flags, number, tokens, duration or 0, detail, (text or "").encode()
+    return struct.pack("<4sBBIHQ64s31sQIId7f", *start, *(stats or [0] * 11))
 
 
 def encode(ops, size=1024):
@@ -65,7 +75,7 @@ def encode(ops, size=1024):
             record += _name(s.name, source_bytes) + struct.pack("<QIHBxQI4x", *fields)
         if size == 1024:
             ids = op.experts + [0] * (16 - len(op.experts))
-            record = record.ljust(792, b"\0") + struct.pack("<16iB", *ids, len(op.experts))
+            record = record.ljust(792, b"\0") + struct.pack("<16iB", *ids, len(op.experts)) + op.trailer
         records.append(record.ljust(size, b"\0"))
     return b"".join(records)
 

@@ -7,7 +7,7 @@ slices (400) and two bias rows (20), in layer 1 the same with slices of 200 (920
 
 import json
 
-from support.records import Op, Source, encode
+from support.records import Op, Source, encode, trailer
 
 TENSORS = {
     "token_embd.weight": (1000, 1000, [25, 10]),
@@ -71,6 +71,25 @@ def run(routing=ROUTING, start=1_000_000, step=1000):
     return ops
 
 
+def recording():
+    """`run` as the recorder would write it, with statistics. Each op takes 600 ns.
+
+    A result has 4 values, all 1 but for the layers' outputs: 2 in layer 0, and 10 * pass in layer 1.
+    In pass 3, every result from layer 1's `ffn_moe_down` on also has a NaN.
+    """
+    ops, nan = run()[16:], float("nan")
+    for entry, op in enumerate(ops):
+        number, place = divmod(entry, 16)
+        value = {"l_out-0": 2, "l_out-1": 10 * number}.get(op.dst, 1)
+        nans = int(number == 3 and place >= 12)
+        stats = [4 + nans, nans, 0, 2 * value, value, value, value, value, 0, 1, nan]
+        batch = [0, 2, 3] if number == 0 and op.experts and op.layer == 0 else None
+        text = [None, " the", "é", " the", "<0x0A>"][number]
+        op.phase = "GENERATE" if number else "PROMPT"
+        op.trailer = trailer(number, 1 if number else 3, 600, experts=batch, text=text, stats=stats)
+    return ops
+
+
 def memory_map():
     rows = [
         {
@@ -105,6 +124,7 @@ def write_all(folder):
         "dense": [op for op in ops if op.op not in routed],
         "prompt_only": ops[:32],
         "killed": ops[:-10],
+        "recorded": recording(),
         "empty": [],
     }
     for name, trace in traces.items():

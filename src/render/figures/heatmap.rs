@@ -17,7 +17,7 @@ pub struct Heatmap;
 #[derive(Deserialize)]
 pub struct Row {
     tensor_name: String,
-shard: i64,
+    shard: i64,
     offset_start: f64,
     size_bytes: f64,
     layer_id: Option<i64>,
@@ -34,9 +34,13 @@ impl Figure for Heatmap {
         let scale = Scale::log([0.01, 1.0]);
         for panel in panels {
             canvas.panel(panel);
-if panel.rows.iter().all(|row| row.bytes_read == 0.0 || row.tensor_name.contains("_exps.")) {
-    canvas.note("Only expert ops were counted, so other weights show as never read.");
-}
+            if panel
+                .rows
+                .iter()
+                .all(|row| row.bytes_read == 0.0 || row.tensor_name.contains("_exps."))
+            {
+                canvas.note("Only expert ops were counted, so other weights show as never read.");
+            }
             draw_file(&panel.rows, scale, canvas);
         }
         canvas.colour_bar(

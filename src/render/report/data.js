@@ -17,6 +17,7 @@ import { byId } from "./dom.js";
  * @property {string} ops
  * @property {string} reads
  * @property {string} selections
+ * @property {Row[] | null} health
  * @property {Row[] | null} caches
  * @property {string} cache_figure
  * @property {string} flame_graph

@@ -122,8 +122,17 @@ export function addLayers() {
     const experts = (data.run.experts ?? [])
       .filter((expert) => expert.layer_id === layer)
       .sort((a, b) => b.token_share - a.token_share);
-    const title = `Layer ${layer}: ${show(own.reduce((ms, type) => ms + type.total_ms, 0))} ms${experts.length ? `, ${experts.length} experts chosen` : ""}`;
-    const tables = [own, experts.slice(0, 10)].filter((rows) => rows.length).map(table);
+    const health = data.health?.find((row) => row.layer_id === layer);
+    const facts = [
+      `${show(own.reduce((ms, type) => ms + type.total_ms, 0))} ms`,
+      experts.length && `${experts.length} experts chosen`,
+      health?.finding,
+    ];
+    const title = `Layer ${layer}: ${facts.filter(Boolean).join(", ")}`;
+    const statistics = Object.entries(health ?? {})
+      .filter(([name, value]) => value !== null && !["run", "layer_id"].includes(name))
+      .map(([statistic, value]) => ({ statistic, value }));
+    const tables = [own, experts.slice(0, 10), statistics].filter((rows) => rows.length).map(table);
     return element(
       "details",
       {},
@@ -133,5 +142,6 @@ export function addLayers() {
   });
   const content = layers.length ? layers : [element("p", {}, "No counted op names a layer.")];
   section("layers", "Layers", { csv: () => csv(types) }, ...content).textContent =
-    `WITH layer AS (FROM tt.ops(${data.arguments.trace}) WHERE layer_id = 0)\nFROM tt.op_stats('layer');`;
+    `WITH layer AS (FROM tt.ops(${data.arguments.trace}) WHERE layer_id = 0)\nFROM tt.op_stats('layer');` +
+    (data.health ? `\n${call("layer_health", data.arguments.trace)}` : "");
 }

@@ -1,26 +1,31 @@
-//! The columns of `read_tensor_trace`, in order, with how much of the trace each needs.
+//! `read_tensor_trace(path)`.
 
 use std::sync::LazyLock;
 
 use tensor_trace_format::{self as format, Record, op};
 
-use crate::functions::column::Column;
-use crate::host::{Label, List, Output, SqlType, Text};
+use super::{RUN, TraceColumn, TraceTable};
+use crate::functions::column::About;
+use crate::host::{Label, List, Text};
 use crate::trace::{Depth, Op, PassKind};
 
-pub type TraceColumn = Column<fn(&[Op], &mut Output)>;
+pub struct ReadTensorTrace;
 
-pub fn all() -> impl Iterator<Item = (Depth, &'static TraceColumn)> {
-    GROUPS.iter().flat_map(|(depth, columns)| columns.iter().map(|column| (*depth, column)))
+impl TraceTable for ReadTensorTrace {
+    const NAME: &'static str = "read_tensor_trace";
+    const ABOUT: About = About {
+        parameters: "path, ignore_errors := false, format := 'auto', warmup := NULL",
+        description: "One row per op, in file order. `path` is a file, a glob, a folder or a list \
+                      of them. The format (`'bin1024'`, `'bin256'`, `'json'`) and compression are \
+                      told from the content. `ignore_errors` skips damaged records. `warmup` says \
+                      whether the first pass is a warm-up, in place of the guess.",
+        example: "FROM read_tensor_trace('tensor_trace.bin') WHERE layer_id = 3 LIMIT 10",
+    };
+
+    fn columns() -> impl Iterator<Item = (Depth, &'static TraceColumn)> {
+        GROUPS.iter().flat_map(|(depth, columns)| columns.iter().map(|column| (*depth, column)))
+    }
 }
-
-/// The same for a whole block, so the caller fills it.
-pub const RUN: TraceColumn = Column {
-    name: "run",
-    sql_type: SqlType::Varchar,
-    meaning: "The file's path; for JSON exports, their folder's.",
-    fill: |_, _| {},
-};
 
 macro_rules! source_columns {
     ($slot:literal: $name:ident, $offset:ident, $size:ident, $memory:ident, $ptr:ident) => {
@@ -82,7 +87,8 @@ const GROUPS: &[(Depth, &[TraceColumn])] = &[
     (
         Depth::Record,
         columns! { Op;
-            /// One token's experts, best first; NULL where there are none.
+            /// The first token's experts, best first; in a recording, then the rest of a batch's,
+            /// ascending. NULL where there are none.
             expert_ids: List<[i32; 0]> = |op| op.expert_ids().map(List),
             /// 0 where there are none.
             num_experts: i16 = |op| op.num_experts(),
@@ -115,9 +121,16 @@ const GROUPS: &[(Depth, &[TraceColumn])] = &[
     (
         Depth::Passes,
         columns! { Op;
-            /// Until the next op of the pass starts. NULL for a pass's last op, and where the clock
-            /// goes back.
+            /// As measured, in a recording. Else until the next op of the pass starts, and so NULL
+            /// for a pass's last op. NULL also where the clock goes back.
             duration_ns: i64 = |op| op.duration_ns().map(|ns| ns as i64),
+        },
+    ),
+    (
+        Depth::Record,
+        columns! { Op;
+            /// In a recording, the token that a decode pass takes in, cut to 31 bytes; else NULL.
+            token_text: &str = |op| op.token_text().map(Text::Lossy),
         },
     ),
 ];
@@ -134,10 +147,7 @@ fn operation_type(record: &Record) -> Text<'_> {
             Label::new(op::NAMES.get(code).copied().unwrap_or_else(|| unknown(code)))
         })
     });
-    match record.header.op {
-        op::NAMED_IN_TRAILER if record.trailer().is_some() => {
-            Text::Lossy(record.trailer.op_name.bytes())
-        }
-        code => Text::Label(LABELS[usize::from(code)]),
-    }
+    let code = record.header.op;
+    let named = if code == op::NAMED_IN_TRAILER { record.trailer.op_name() } else { None };
+    named.map_or_else(|| Text::Label(LABELS[usize::from(code)]), Text::Lossy)
 }

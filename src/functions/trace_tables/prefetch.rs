@@ -4,7 +4,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::columns::TraceColumn;
+use super::TraceColumn;
 use crate::files::prefetch;
 use crate::trace::Op;
 

@@ -1,11 +1,15 @@
-//! `read_tensor_trace(path)`.
+//! The table functions that give a row for each of a trace's ops.
 
-mod columns;
 mod prefetch;
+mod read_activation_stats;
+mod read_tensor_trace;
 
-use self::columns::{RUN, TraceColumn};
+use std::marker::PhantomData;
+
 use self::prefetch::Lines;
-use super::column::About;
+pub use self::read_activation_stats::ReadActivationStats;
+pub use self::read_tensor_trace::ReadTensorTrace;
+use super::column::{About, Column};
 use super::{Documented, arguments};
 use crate::error::Result;
 use crate::files::Files;
@@ -13,28 +17,39 @@ use crate::help::Help;
 use crate::host::{Call, Output, SqlType, TableFunction};
 use crate::trace::{self, Depth, Format, Needs, Op, Options, Scan, Worker};
 
-const ABOUT: About = About {
-    parameters: "path, ignore_errors := false, format := 'auto', warmup := NULL",
-    description: "One row per op, in file order. `path` is a file, a glob, a folder or a list of \
-                  them. The format (`'bin1024'`, `'bin256'`, `'json'`) and compression are told \
-                  from the content. `ignore_errors` skips damaged records. `warmup` says whether \
-                  the first pass is a warm-up, in place of the guess.",
-    example: "FROM read_tensor_trace('tensor_trace.bin') WHERE layer_id = 3 LIMIT 10",
+pub type TraceColumn = Column<fn(&[Op], &mut Output)>;
+
+pub trait TraceTable: Send + Sync + 'static {
+    const NAME: &'static str;
+    const ABOUT: About;
+    const NEEDS: Needs = Needs::Everything;
+
+    /// In order, with how much of the trace each needs.
+    fn columns() -> impl Iterator<Item = (Depth, &'static TraceColumn)>;
+}
+
+/// The same for a whole block, so [`fill_block`] fills it.
+const RUN: TraceColumn = Column {
+    name: "run",
+    sql_type: SqlType::Varchar,
+    meaning: "The file's path; for JSON exports, their folder's.",
+    fill: |_, _| {},
 };
 
 /// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
 /// from one column to the next.
 const TILE_OPS: usize = 64;
 
-pub struct ReadTensorTrace {
+pub struct Scanning<T> {
     files: Files,
     paths: Vec<String>,
     options: Options,
     estimated_rows: u64,
+    table: PhantomData<T>,
 }
 
-impl TableFunction for ReadTensorTrace {
-    const NAME: &'static str = "read_tensor_trace";
+impl<T: TraceTable> TableFunction for Scanning<T> {
+    const NAME: &'static str = T::NAME;
     const POSITIONAL: &'static [SqlType] = &[SqlType::Any];
     const NAMED: &'static [(&'static str, SqlType)] = &[
         ("ignore_errors", SqlType::Boolean),
@@ -47,7 +62,7 @@ impl TableFunction for ReadTensorTrace {
     type Worker = Worker;
 
     fn columns() -> Vec<(&'static str, SqlType)> {
-        columns::all().map(|(_, column)| (column.name, column.sql_type)).collect()
+        T::columns().map(|(_, column)| (column.name, column.sql_type)).collect()
     }
 
     fn bind(call: Call) -> Result<Self> {
@@ -57,13 +72,14 @@ impl TableFunction for ReadTensorTrace {
             format: Format::parse(call.named("format").as_str().unwrap_or("auto"))?,
             warmup: call.named("warmup").as_bool(),
             needs: match call.named("_needs").as_str() {
+                _ if T::NEEDS != Needs::Everything => T::NEEDS,
                 Some("experts") => Needs::Experts,
                 Some("weights") => Needs::Weights,
                 _ => Needs::Everything,
             },
         };
         let estimated_rows = trace::estimate_rows(&call.files, &paths, options)?;
-        Ok(Self { files: call.files, paths, options, estimated_rows })
+        Ok(Self { files: call.files, paths, options, estimated_rows, table: PhantomData })
     }
 
     fn estimated_rows(&self) -> Option<u64> {
@@ -71,7 +87,7 @@ impl TableFunction for ReadTensorTrace {
     }
 
     fn start(&self, projection: &[usize]) -> Result<Self::Scan> {
-        let all: Vec<_> = columns::all().collect();
+        let all: Vec<_> = T::columns().collect();
         let depth = projection.iter().map(|at| all[*at].0).max().unwrap_or(Depth::Header);
         let scan = Scan::start(&self.files, &self.paths, self.options, depth)?;
         let columns: Vec<_> = projection.iter().map(|at| all[*at].1).collect();
@@ -113,8 +129,8 @@ fn fill_block(
     }
 }
 
-impl Documented for ReadTensorTrace {
+impl<T: TraceTable> Documented for Scanning<T> {
     fn help() -> Help {
-        ABOUT.help(Self::NAME, columns::all().map(|(_, column)| column))
+        T::ABOUT.help(Self::NAME, T::columns().map(|(_, column)| column))
     }
 }

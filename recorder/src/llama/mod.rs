@@ -1,0 +1,33 @@
+//! llama.cpp's C API behind safe types. This is the only folder with `unsafe` in it.
+
+#![allow(unsafe_code)]
+
+#[cfg(test)]
+pub mod fixture;
+mod log;
+mod model;
+mod offsets;
+mod session;
+mod tensor;
+
+use std::ffi::{CStr, CString, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use self::model::{Model, Token};
+pub use self::offsets::{Offsets, shards};
+pub use self::session::{Observer, Session, Settings};
+pub use self::tensor::Tensor;
+
+fn c_path(path: &Path) -> Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// # Safety
+/// `text` must be a C string that lives for `'a`.
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: as the caller promises.
+    unsafe { CStr::from_ptr(text) }.to_bytes()
+}

@@ -1,0 +1,96 @@
+//! The trace file. Whatever goes wrong, it ends after a whole pass.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tensor_trace_format::Record;
+use zerocopy::IntoBytes;
+
+/// Passes repeat each other, so a zstd frame holds several. Each frame is readable alone.
+const FRAME_BYTES: usize = 16 << 20;
+const ZSTD_LEVEL: i32 = 3;
+
+pub struct Output {
+    path: PathBuf,
+    file: File,
+    is_compressed: bool,
+    pending: Vec<u8>,
+    pending_passes: u64,
+    written: Written,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Written {
+    pub passes: u64,
+    pub records: u64,
+    pub bytes: u64,
+}
+
+impl Output {
+    /// Refuses early what [`Self::create`] would, so that no one waits for a model in vain.
+    pub fn check(path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        if let Some(existing) = identity(path) {
+            let is_input = inputs.iter().any(|input| identity(input) == Some(existing));
+            ensure!(!is_input, "{} is an input; name another output", path.display());
+            ensure!(overwrite, "{} exists; pass --force to overwrite it", path.display());
+        }
+        Ok(())
+    }
+
+    pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        let file = if overwrite { File::create(path) } else { File::create_new(path) };
+        Ok(Self {
+            path: path.to_owned(),
+            file: file.with_context(|| format!("can't create {}", path.display()))?,
+            is_compressed: path.extension().is_some_and(|ending| ending == "zst"),
+            pending: Vec::new(),
+            pending_passes: 0,
+            written: Written::default(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn add_pass(&mut self, records: &[Record]) -> Result<()> {
+        self.pending.extend_from_slice(records.as_bytes());
+        self.pending_passes += u64::from(!records.is_empty());
+        if !self.is_compressed || self.pending.len() >= FRAME_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<Written> {
+        let outcome = self.write_pending();
+        self.pending.clear();
+        self.pending_passes = 0;
+        if let Err(error) = outcome {
+            let Written { passes, bytes, .. } = self.written;
+            let state = match self.file.set_len(bytes) {
+                Ok(()) => format!("It holds the first {passes} passes, and can be read"),
+                Err(_) => "Read it with ignore_errors := true".to_owned(),
+            };
+            let cure = "To record more, make room, or use --experts-only or a .zst name";
+            bail!("can't write {}: {error}. {state}. {cure}", self.path.display());
+        }
+        Ok(self.written)
+    }
+
+    fn write_pending(&mut self) -> io::Result<()> {
+        let frame = (self.is_compressed && !self.pending.is_empty())
+            .then(|| zstd::bulk::compress(&self.pending, ZSTD_LEVEL))
+            .transpose()?;
+        let bytes = frame.as_ref().unwrap_or(&self.pending);
+        self.file.write_all(bytes)?;
+        self.written.passes += self.pending_passes;
+        self.written.records += (self.pending.len() / size_of::<Record>()) as u64;
+        self.written.bytes += bytes.len() as u64;
+        Ok(())
+    }
+}

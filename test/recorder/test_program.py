@@ -1,0 +1,128 @@
+"""The recorder as a program: its files, its messages, and what stops it."""
+
+import os
+import pty
+import resource
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support import tiny_model
+from support.host import one, rows
+
+ENDLESS = 100_000
+
+
+def whole_passes(db, path):
+    counts = rows(db, "SELECT operation_count FROM tt.token_stats(?)", path)
+    assert len(set(counts)) == 1
+    return len(counts)
+
+
+def test_nothing_is_overwritten_unasked(record):
+    Path("run.bin").write_text("precious")
+    assert "run.bin exists; pass --force" in record(status=1).stderr
+    assert "missing.gguf" in record("--force", m="missing.gguf", status=1).stderr
+    assert Path("run.bin").read_text() == "precious"
+    model = Path("model.gguf").read_bytes()
+    assert "is an input" in record("--force", o="./model.gguf", status=1).stderr
+    assert Path("model.gguf").read_bytes() == model
+
+
+@pytest.mark.parametrize("keep", [0, 100, -1000])
+def test_a_cut_model_is_an_error(record, keep):
+    Path("model.gguf").write_bytes(Path("model.gguf").read_bytes()[:keep])
+    assert "can't load model.gguf" in record(status=1).stderr
+    assert not Path("run.bin").exists()
+
+
+def test_a_prompt_file_is_its_text(record):
+    expected = record("--no-trace", o=None, p="é\nb", n=40).stdout
+    for saved in ("é\nb", "\ufeffé\r\nb\r\n"):
+        Path("prompt.txt").write_bytes(saved.encode())
+        assert record("--no-trace", o=None, p=None, f="prompt.txt", n=40).stdout == expected
+    for encoding in ("utf-16", "utf-16-le", "latin-1"):
+        Path("prompt.txt").write_text("é b", encoding)
+        assert "prompt.txt: it isn't UTF-8" in record(p=None, f="prompt.txt", status=1).stderr
+
+
+@pytest.mark.parametrize("output", ["run.bin", "run.bin.zst"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_is_readable(db, command, output, stop):
+    with subprocess.Popen(command("-q", n=ENDLESS, o=output), stdout=-1, stderr=-1) as running:
+        running.stdout.read(5)
+        running.send_signal(stop)
+        message = running.communicate(timeout=60)[1].decode()
+    assert running.returncode == 130
+    assert f"interrupted; {output} holds {whole_passes(db, output)} whole passes" in message
+
+
+@pytest.mark.parametrize(("output", "room"), [("run.bin", 500_001), ("run.bin.zst", 600_000)])
+def test_a_full_disk_leaves_a_readable_trace(db, command, output, room):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    done = subprocess.run(command(n=4000, o=output), capture_output=True, preexec_fn=limit, timeout=120)
+    assert done.returncode == 1
+    assert f"can't write {output}" in done.stderr.decode()
+    assert f"It holds the first {whole_passes(db, output)} passes" in done.stderr.decode()
+
+
+def test_a_closed_stdout_keeps_the_trace(db, command):
+    with subprocess.Popen(command(n=ENDLESS, o="run.bin.zst"), stdout=-1, stderr=-1) as running:
+        running.stdout.read(5)
+        running.stdout.close()
+        assert b"can't write the text to stdout" in running.stderr.read()
+    assert whole_passes(db, "run.bin.zst") >= 5
+
+
+def test_a_growing_trace_can_be_queried(db, command):
+    with subprocess.Popen(command("-q", n=ENDLESS, t=1), stdout=subprocess.PIPE) as running:
+        try:
+            running.stdout.read(1)
+            seen, deadline = [0], time.monotonic() + 60
+            while len(set(seen)) < 20 and time.monotonic() < deadline:
+                seen.append(one(db, "SELECT max(pass_id) FROM read_tensor_trace('run.bin')"))
+        finally:
+            running.terminate()
+    assert len(set(seen)) == 20
+    assert seen == sorted(seen)
+
+
+def test_each_verbosity_says_what_it_promises(db, record, weights):
+    quiet = record("-q")
+    assert quiet.stderr == ""
+    stages = ["Loaded", "Prompt", "Generated", "Recorded"]
+    assert [line.split()[0] for line in record("--force").stderr.splitlines()] == stages
+    layers = record("--force", "-v")
+    assert len(layers.stderr.splitlines()) == len(stages) + 6 * tiny_model.LAYERS
+    ops = record("--force", "-vv")
+    count = one(db, "SELECT count(*) FROM read_tensor_trace('run.bin')")
+    assert len(ops.stderr.splitlines()) == len(layers.stderr.splitlines()) + count
+    assert " ".join(f"{x:.4f}" for x in weights["token_embd.weight"][1, :4]) in ops.stderr.splitlines()[1]
+    assert quiet.stdout == layers.stdout == ops.stdout
+    assert "\x1b" not in ops.stderr
+
+
+@pytest.mark.parametrize(("setting", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_a_bar_and_colour(command, setting, is_coloured):
+    ours, theirs = pty.openpty()
+    environment, shown = {"TERM": "xterm", **setting}, b""
+    with subprocess.Popen(command(), stdout=subprocess.DEVNULL, stderr=theirs, env=environment):
+        os.close(theirs)
+        # Linux ends a terminal's output with an error.
+        with suppress(OSError):
+            while piece := os.read(ours, 4096):
+                shown += piece
+    os.close(ours)
+    assert b"Generating [" in shown
+    assert (b"\x1b[32m" in shown) == is_coloured
+
+
+def test_experts_only_on_a_dense_model_says_why_it_is_empty(record):
+    tiny_model.write("model.gguf", tiny_model.random_weights(experts=0))
+    assert "no op read experts" in record("--experts-only").stderr
