@@ -30,14 +30,14 @@ pub fn read_stacks(files: &Files, path: &str) -> Result<Vec<Stack>> {
         return Err(Kind::of(stream.head()).is_not("perf script's output or folded stacks", path));
     };
     if preview
-        .lines()
+        .split(['\n', '\r'])
         .find(|line| !is_blank(line))
         .is_none_or(|line| split_folded(line).is_some() || !line.contains(": "))
     {
         return read_folded(Lines::new(path, stream), false);
     }
     let mut folded = Vec::new();
-    perf::Folder::default().collapse(text::as_utf8(stream), &mut folded).in_file(path)?;
+    perf::Folder::default().collapse(text::as_utf8_lines(stream), &mut folded).in_file(path)?;
     if folded.is_empty() {
         return Err(Error::in_file(
             path,

@@ -196,9 +196,10 @@ EXTENTS = filefrag([(0, 100, 6), (6, 20, 6)]).encode()
         ("read_tensor_trace", lambda binary: binary, "use read_blktrace"),
         ("read_file_extents", lambda _: EXTENTS.replace(b"105", b"1a5"), "line 2: .* isn't an extent"),
         ("read_file_extents", lambda _: EXTENTS.split(b"\n   1:")[0], "stops before its last"),
+        ("read_file_extents", lambda _: EXTENTS + b"\0", "not a GGUF or the output of filefrag -v"),
         ("read_file_extents", lambda _: b"model.gguf: 5 extents found\n", "filefrag -v"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_disk_input(db, here, reader, damage, message):
     (here / "bad").write_bytes(damage((here / "capture/nvme0n1.blktrace.0").read_bytes()))

@@ -108,3 +108,10 @@ def test_the_report_takes_one_run(db, here):
     assert one(db, "FROM tt.report('small.bin', 'map.json')").startswith(b"<!doctype html>")
     with pytest.raises(duckdb.Error, match="trace holds several runs"):
         rows(db, "FROM tt.report(['small.bin', 'other.bin'], 'map.json')")
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_profile_may_have_any_line_ending(db, here, ending):
+    (here / "perf.txt").write_bytes(small.PERF_SCRIPT.replace("\n", ending).encode())
+    sql = "SELECT stack, weight FROM read_perf_stacks('perf.txt')"
+    assert rows(db, sql) == [("llama;main;dot", 12), ("sh;main;read", 2)]

@@ -33,7 +33,7 @@ impl Extent {
 pub fn read(files: &Files, path: &str) -> Result<Vec<Extent>> {
     let stream = files.stream(path)?;
     match Kind::of(stream.head()) {
-        Kind::Gguf | Kind::OtherBinary if !stream.is_compressed() => ask_file_system(files, path),
+        Kind::Gguf if !stream.is_compressed() => ask_file_system(files, path),
         _ => parse_filefrag(path, stream),
     }
 }
@@ -87,7 +87,7 @@ fn ask_file_system(_: &Files, path: &str) -> Result<Vec<Extent>> {
 }
 
 pub fn parse_filefrag(path: &str, stream: Stream) -> Result<Vec<Extent>> {
-    const WANTED: &str = "the output of filefrag -v";
+    const WANTED: &str = "a GGUF or the output of filefrag -v";
     let kind = Kind::of(stream.head());
     if kind != Kind::OtherText {
         return Err(kind.is_not(WANTED, path));

@@ -36,6 +36,35 @@ pub fn as_utf8(stream: Stream) -> Stream {
     }
 }
 
+/// The same, with LF for every CRLF and CR.
+pub fn as_utf8_lines(stream: Stream) -> Stream {
+    Stream::new(Box::new(LineFeeds { text: as_utf8(stream), after_return: false }))
+}
+
+struct LineFeeds {
+    text: Stream,
+    after_return: bool,
+}
+
+impl Read for LineFeeds {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        if self.after_return && self.text.fill_buf()?.first() == Some(&b'\n') {
+            self.text.consume(1);
+        }
+        let bytes = self.text.fill_buf()?;
+        let bytes = &bytes[..bytes.len().min(buffer.len())];
+        let first_return = memchr::memchr(b'\r', bytes);
+        let len = first_return.map_or(bytes.len(), |at| at + 1);
+        buffer[..len].copy_from_slice(&bytes[..len]);
+        if let Some(at) = first_return {
+            buffer[at] = b'\n';
+        }
+        self.after_return = first_return.is_some();
+        self.text.consume(len);
+        Ok(len)
+    }
+}
+
 /// The whole text, with invalid UTF-8 replaced.
 pub fn read_all(path: &str, stream: Stream, max_megabytes: u64) -> Result<String> {
     let max_bytes = max_megabytes * 1_000_000;
@@ -56,37 +85,24 @@ pub struct Lines {
     stream: Stream,
     line: Vec<u8>,
     number: u64,
-    after_carriage_return: bool,
 }
 
 impl Lines {
     pub fn new(path: &str, stream: Stream) -> Self {
-        let (path, stream) = (path.to_owned(), as_utf8(stream));
-        Self { path, stream, line: Vec::new(), number: 0, after_carriage_return: false }
+        Self { path: path.to_owned(), stream: as_utf8_lines(stream), line: Vec::new(), number: 0 }
     }
 
     /// The next line, without its LF, CRLF or CR.
     pub fn next_line(&mut self) -> Result<Option<String>> {
         self.line.clear();
         self.number += 1;
-        loop {
-            let bytes = self.stream.fill_buf().in_file(&self.path)?;
-            if std::mem::take(&mut self.after_carriage_return) && bytes.first() == Some(&b'\n') {
-                self.stream.consume(1);
-                continue;
-            }
-            let (end, len) = (memchr::memchr2(b'\n', b'\r', bytes), bytes.len());
-            self.after_carriage_return = end.is_some_and(|end| bytes[end] == b'\r');
-            self.line.extend_from_slice(&bytes[..end.unwrap_or(len)]);
-            self.stream.consume(end.map_or(len, |end| end + 1));
-            if self.line.len() > MAX_LINE_BYTES {
-                return Err(self.error("longer than the limit of 1 MiB"));
-            }
-            if end.is_some() || len == 0 {
-                let is_line = end.is_some() || !self.line.is_empty();
-                return Ok(is_line.then(|| String::from_utf8_lossy(&self.line).into_owned()));
-            }
+        let mut bounded = self.stream.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        let read = bounded.read_until(b'\n', &mut self.line).in_file(&self.path)?;
+        let line = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
+        if line.len() > MAX_LINE_BYTES {
+            return Err(self.error("longer than the limit of 1 MiB"));
         }
+        Ok((read > 0).then(|| String::from_utf8_lossy(line).into_owned()))
     }
 
     /// An error at the line last read.
