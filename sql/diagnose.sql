@@ -32,7 +32,8 @@ SELECT run, unnest([
             'The prompt logs fewer experts than it used, so its counts are lower bounds. Count decode passes.')
     }, NULL),
     if(NOT has_decode, {severity: 'warning', code: 'no_decode_passes', message:
-        'Nothing was generated, so macros count the prompt. Record a run that generates tokens, such as with -n 100.'
+        'Nothing was generated, so macros count the prompt, where a pass counts an expert once for all its tokens. '
+        || 'Record a run that generates tokens, such as with -n 100, or one that takes a token a pass, with -b 1.'
     }, NULL),
     if(truncated_pass IS NOT NULL, {severity: 'warning', code: 'truncated_pass', message: format(
         'The last pass stops after {} ops: the run was killed or is still going. '

@@ -34,8 +34,10 @@ def files_of_the_examples(here):
 @pytest.mark.parametrize("page", [page for page, blocks in BLOCKS.items() if blocks])
 def test_every_sql_block_runs(db, files_of_the_examples, page):
     for block in BLOCKS[page]:
-        for statement in db.extract_statements(block):
-            db.execute(statement).fetchall()
+        # One by one: before 2.0, IMPORT DATABASE looks for its files as it is parsed.
+        for statement in block.split(";\n"):
+            if statement.strip():
+                db.execute(statement).fetchall()
 
 
 def test_the_reference_is_current():

@@ -19,7 +19,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use indicatif::{DecimalBytes, HumanCount};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::console::Console;
 use crate::llama::{Model, Offsets, Session};
@@ -34,8 +34,7 @@ const INTERRUPTED: u8 = 130;
 fn main() -> ExitCode {
     let (options, interrupted) = (Options::parse(), Arc::default());
     let mut output = None;
-    let outcome =
-        catch_signals(&interrupted).and_then(|()| run(&options, &interrupted, &mut output));
+    let outcome = run(&options, &interrupted, &mut output);
     // However the run ended, the passes so far are kept.
     let written = output.as_mut().map(|output| finish(output, &options)).transpose();
     let (error, code) = match (outcome, written) {
@@ -52,7 +51,7 @@ fn main() -> ExitCode {
 }
 
 fn catch_signals(interrupted: &Arc<AtomicBool>) -> Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(interrupted))?;
     }
     // Caught, a limit on file size fails the write as a full disk does.
@@ -60,19 +59,30 @@ fn catch_signals(interrupted: &Arc<AtomicBool>) -> Result<()> {
     Ok(())
 }
 
-fn run(options: &Options, interrupted: &AtomicBool, output: &mut Option<Output>) -> Result<()> {
+fn run(
+    options: &Options,
+    interrupted: &Arc<AtomicBool>,
+    output: &mut Option<Output>,
+) -> Result<()> {
     let (console, prompt) = (Console::new(options), options.prompt()?);
     if let Some(path) = &options.output {
         let inputs = [llama::shards(&options.model), Vec::from_iter(options.prompt_file.clone())];
         Output::check(path, options.force, &inputs.concat())?;
     }
+    catch_signals(interrupted)?;
     let model = load(options, &console, interrupted)?;
     let prompt = model.tokenize(&prompt)?;
     ensure!(!prompt.is_empty(), "the prompt is empty; give some text to continue");
+    let (settings, trained) = (options.settings(prompt.len())?, model.trained_context_tokens());
+    if settings.context_tokens > trained {
+        console.warning(&format!(
+            "the model is trained on {trained} tokens, and may go astray after them"
+        ));
+    }
 
     let tracer = RefCell::new(Tracer::new(Offsets::read(&options.model)?, options));
     let observer = options.output.as_ref().map(|_| &tracer);
-    let session = Session::new(&model, &options.settings(prompt.len())?, observer, interrupted)
+    let session = Session::new(&model, &settings, observer, interrupted)
         .context("can't set up llama.cpp for this many tokens")?;
     // Last, so that an earlier trace outlives a failed start.
     *output =
@@ -104,10 +114,6 @@ fn finish(output: &mut Output, options: &Options) -> Result<String> {
     let Written { passes, records, bytes } = output.flush()?;
     let (path, ops, size) = (output.path().display(), HumanCount(records), DecimalBytes(bytes));
     let summary = format!("{path} holds {passes} whole passes: {ops} ops, {size}");
-    let console = Console::new(options);
-    console.stage("Recorded", &summary);
-    if options.experts_only && records == 0 {
-        console.warning("no op read experts; record a dense model without --experts-only");
-    }
+    Console::new(options).stage("Recorded", &summary);
     Ok(summary)
 }

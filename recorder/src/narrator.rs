@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tensor_trace_format::{NO_LAYER, Record};
+use tensor_trace_format::Record;
 
 use crate::console;
 use crate::llama::Tensor;
@@ -37,13 +37,13 @@ impl Narrator {
         console::detail(&format!("pass {} {:<14}", pass_of(record), op.op_name()), &facts);
     }
 
-    /// An op without a weight counts to the layer before it.
+    /// An op that names no layer counts to the layer before it.
     pub fn pass(&self, records: &[Record]) {
         let Some(first) = records.first().filter(|_| self.verbosity > 0) else { return };
-        let is_in_layer = |record: &Record| record.header.layer_id != NO_LAYER;
+        let is_in_layer = |record: &Record| layer_of(record).is_some();
         let (mut layers, mut number) = (BTreeMap::<_, Layer>::new(), None);
         for record in &records[..records.iter().rposition(is_in_layer).map_or(0, |last| last + 1)] {
-            number = record.header.layer().or(number);
+            number = layer_of(record).or(number);
             let Some(layer) = number.map(|number| layers.entry(number).or_default()) else {
                 continue;
             };
@@ -63,4 +63,10 @@ impl Narrator {
 
 fn pass_of(record: &Record) -> u32 {
     record.trailer.pass().map_or(0, |pass| pass.id.get())
+}
+
+/// A weight's, or the one that ends a name like `Qcur-3`.
+fn layer_of(record: &Record) -> Option<i16> {
+    let named = || str::from_utf8(record.dst_name.bytes()).ok()?.rsplit_once('-')?.1.parse().ok();
+    record.header.layer().or_else(named)
 }

@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long)]
     pub stats: bool,
     /// The statistics count the values above this
-    #[arg(long, default_value_t = 0.0, requires = "stats", allow_negative_numbers = true)]
+    #[arg(long, default_value_t = 0.0, value_parser = finite, requires = "stats", allow_negative_numbers = true)]
     pub threshold: f32,
     /// Record nothing, to compare the text or the speed
     #[arg(long, conflicts_with_all = ["output", "experts_only", "stats", "verbose"])]
@@ -52,7 +52,7 @@ pub struct Options {
     /// Threads to compute with [default: one for each physical core]
     #[arg(short, long, value_parser = value_parser!(u16).range(1..=512))]
     threads: Option<u16>,
-    /// The most tokens in one pass of the prompt
+    /// The most tokens in one pass of the prompt; 1 gives the routing of each
     #[arg(short, long, default_value_t = 512, value_parser = value_parser!(u16).range(1..))]
     batch_size: u16,
     /// The same seed gives the same text
@@ -72,9 +72,12 @@ pub struct Options {
     pub verbose: u8,
 }
 
+fn finite(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|number: &f32| number.is_finite()).ok_or("it must be a number")
+}
+
 fn temperature(text: &str) -> Result<f32, &'static str> {
-    let number = text.parse().ok().filter(|number| (0.0..f32::INFINITY).contains(number));
-    number.ok_or("it must be a number of 0 or more")
+    Some(finite(text)?).filter(|number| *number >= 0.0).ok_or("it must be 0 or more")
 }
 
 impl Options {
@@ -88,7 +91,7 @@ impl Options {
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.context("it isn't UTF-8 text; save it as that").with_context(failed)?;
         // What an editor adds isn't meant as tokens.
-        let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
         Ok(text.strip_suffix('\n').unwrap_or(&text).to_owned())
     }
 

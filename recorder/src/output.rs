@@ -32,6 +32,16 @@ pub struct Written {
 impl Output {
     /// Refuses early what [`Self::create`] would, so that no one waits for a model in vain.
     pub fn check(path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
+        let ending = path.extension().and_then(|ending| ending.to_str());
+        let is_misleading = path == Path::new("-") || matches!(ending, Some("gz" | "xz" | "zstd"));
+        let cure = "name a file such as run.bin or run.bin.zst";
+        ensure!(
+            !is_misleading && !path.is_dir(),
+            "can't write a trace to {}; {cure}",
+            path.display()
+        );
+        let folder = Path::new(".").join(path).with_file_name("");
+        ensure!(folder.is_dir(), "the folder of {} doesn't exist; make it first", path.display());
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         if let Some(existing) = identity(path) {
             let is_input = inputs.iter().any(|input| identity(input) == Some(existing));
@@ -59,7 +69,7 @@ impl Output {
 
     pub fn add_pass(&mut self, records: &[Record]) -> Result<()> {
         self.pending.extend_from_slice(records.as_bytes());
-        self.pending_passes += u64::from(!records.is_empty());
+        self.pending_passes += 1;
         if !self.is_compressed || self.pending.len() >= FRAME_BYTES {
             self.flush()?;
         }

@@ -5,17 +5,16 @@ use zerocopy::FromZeros;
 
 use crate::llama::{Offsets, Tensor};
 
-/// What the records of one pass share.
-pub fn template(pass: u32, tokens: u16, generated: Option<(u32, &[u8])>) -> Record {
+/// What the records of one pass share. `token_id` is 0 in the prompt, and counts generated tokens.
+pub fn template(pass: u32, tokens: u16, token_id: u32, only_token: Option<&[u8]>) -> Record {
     let mut record = Record::new_zeroed();
     // The main thread has the process's id, of which the field keeps the low bits.
     record.header.thread_id = (std::process::id() as u16).into();
-    record.header.phase = format::PHASE_PROMPT;
+    record.header.phase = if token_id == 0 { format::PHASE_PROMPT } else { format::PHASE_GENERATE };
+    record.header.token_id = token_id.into();
     record.trailer = format::Trailer::default();
     record.trailer.set_pass(pass, tokens);
-    if let Some((number, text)) = generated {
-        record.header.phase = format::PHASE_GENERATE;
-        record.header.token_id = number.into();
+    if let Some(text) = only_token {
         record.trailer.set_token_text(&printable(text));
     }
     record
@@ -98,7 +97,7 @@ mod tests {
 
     fn described() -> Record {
         let (mut record, (op, offsets)) =
-            (template(0, 1, None), crate::llama::fixture::new_op_on_a_view());
+            (template(0, 1, 0, None), crate::llama::fixture::new_op_on_a_view());
         describe(&mut record, op, &offsets);
         record
     }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::{IsTerminal, Write};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
 use crate::console::Console;
@@ -25,7 +25,7 @@ impl Run<'_> {
     pub fn read_prompt(&mut self, prompt: &[Token]) -> Result<()> {
         let (start, bar) = (Instant::now(), self.console.bar("Prompt", prompt.len()));
         for batch in prompt.chunks(self.session.batch_tokens()) {
-            self.pass(batch, None)?;
+            self.pass(batch, 0)?;
             bar.inc(batch.len() as u64);
         }
         drop(bar);
@@ -43,18 +43,17 @@ impl Run<'_> {
         };
         let mut next = || -> Result<()> {
             while count < most {
-                let token = self.session.sample(self.model)?.context(
-                    "the model's output isn't finite; record with --stats, and see tt.layer_health",
+                let token = self.session.sample()?.context(
+                    "the model's output isn't finite; tt.layer_health shows where that starts, in a run with --stats",
                 )?;
                 if self.model.ends_text(token) {
                     break;
                 }
-                let text = self.model.text_of(token);
-                print(&text)?;
+                print(&self.model.text_of(token))?;
                 count += 1;
                 bar.inc(1);
                 if count < most {
-                    self.pass(&[token], Some((count, &text)))?;
+                    self.pass(&[token], count)?;
                 }
             }
             Ok(())
@@ -69,20 +68,23 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn pass(&mut self, tokens: &[Token], generated: Option<(u32, &[u8])>) -> Result<()> {
+    fn pass(&mut self, tokens: &[Token], token_id: u32) -> Result<()> {
         if let Some((tracer, _)) = &self.recording {
-            tracer.borrow_mut().start_pass(record::template(
-                self.passes,
-                tokens.len() as u16,
-                generated,
-            ));
+            let text = (tokens.len() == 1).then(|| self.model.text_of(tokens[0]));
+            let template =
+                record::template(self.passes, tokens.len() as u16, token_id, text.as_deref());
+            tracer.borrow_mut().start_pass(template);
         }
         self.session.run_pass(tokens).with_context(|| format!("pass {} failed", self.passes))?;
         self.passes += 1;
-        match &mut self.recording {
-            Some((tracer, output)) => output.add_pass(tracer.borrow_mut().end_pass()),
-            None => Ok(()),
-        }
+        let Some((tracer, output)) = &mut self.recording else { return Ok(()) };
+        let mut tracer = tracer.borrow_mut();
+        let records = tracer.end_pass();
+        ensure!(
+            !records.is_empty(),
+            "no op read experts; record a dense model without --experts-only"
+        );
+        output.add_pass(records)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use rustix::time::{ClockId, clock_gettime};
 use tensor_trace_format::Record;
+use zerocopy::FromZeros;
 
 use crate::llama::{Observer, Offsets, Tensor};
 use crate::narrator::Narrator;
@@ -32,7 +33,7 @@ impl Tracer {
             experts_only: options.experts_only,
             stats_threshold: options.stats.then_some(options.threshold),
             narrator: Narrator::new(options.verbose),
-            template: record::template(0, 0, None),
+            template: Record::new_zeroed(),
             records: Vec::new(),
             wanted: Vec::new(),
             expected: Vec::new(),
@@ -60,8 +61,8 @@ impl Tracer {
 }
 
 impl Observer for Tracer {
-    fn stops_after(&mut self, op: Tensor) -> bool {
-        let is_wanted = !self.experts_only || op.is_routed();
+    fn stops_after(&mut self, is_routed: bool) -> bool {
+        let is_wanted = !self.experts_only || is_routed;
         self.wanted.push(is_wanted);
         self.queued += 1;
         if is_wanted {

@@ -42,7 +42,7 @@ def test_a_cut_model_is_an_error(record, keep):
 
 def test_a_prompt_file_is_its_text(record):
     expected = record("--no-trace", o=None, p="é\nb", n=40).stdout
-    for saved in ("é\nb", "\ufeffé\r\nb\r\n"):
+    for saved in ("é\nb", "é\rb", "\ufeffé\r\nb\r\n"):
         Path("prompt.txt").write_bytes(saved.encode())
         assert record("--no-trace", o=None, p=None, f="prompt.txt", n=40).stdout == expected
     for encoding in ("utf-16", "utf-16-le", "latin-1"):
@@ -100,6 +100,10 @@ def test_each_verbosity_says_what_it_promises(db, record, weights):
     assert [line.split()[0] for line in record("--force").stderr.splitlines()] == stages
     layers = record("--force", "-v")
     assert len(layers.stderr.splitlines()) == len(stages) + 6 * tiny_model.LAYERS
+    told = [int(line.split()[4]) for line in layers.stderr.splitlines() if line.startswith("pass")]
+    assert [(count,) for count in told] == rows(
+        db, "SELECT operation_count FROM tt.layer_timeline('run.bin')"
+    )
     ops = record("--force", "-vv")
     count = one(db, "SELECT count(*) FROM read_tensor_trace('run.bin')")
     assert len(ops.stderr.splitlines()) == len(layers.stderr.splitlines()) + count
@@ -125,4 +129,18 @@ def test_a_terminal_gets_a_bar_and_colour(command, setting, is_coloured):
 
 def test_experts_only_on_a_dense_model_says_why_it_is_empty(record):
     tiny_model.write("model.gguf", tiny_model.random_weights(experts=0))
-    assert "no op read experts" in record("--experts-only").stderr
+    assert "no op read experts" in record("--experts-only", status=1).stderr
+
+
+@pytest.mark.parametrize("output", [".", "-", "run.bin.gz", "missing/run.bin"])
+def test_an_unusable_output_is_refused_before_loading(record, output):
+    (message,) = record("--force", o=output, status=1).stderr.splitlines()
+    assert f" {output}" in message
+
+
+def test_a_hangup_under_nohup_stops_nothing(command):
+    with subprocess.Popen(["nohup", *command("-q", n=1000)], stdin=subprocess.DEVNULL, stdout=-1) as running:
+        text = running.stdout.read(1)
+        running.send_signal(signal.SIGHUP)
+        text += running.stdout.read()
+    assert (running.returncode, len(text)) == (0, 1001)

@@ -69,6 +69,7 @@ def test_the_op_that_makes_the_first_nan_is_found(db, record, weights):
     tiny_model.write("model.gguf", weights)
     assert "isn't finite" in record("--stats", status=1).stderr
     assert findings(db) == [(1, "first NaN")]
+    assert one(db, "SELECT output_rms FROM tt.layer_health('run.bin') WHERE layer_id = 2") is None
     entry, name = one(
         db, "SELECT first_nan_entry, first_nan_op FROM tt.layer_health('run.bin') WHERE layer_id = 1"
     )

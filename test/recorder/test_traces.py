@@ -129,3 +129,9 @@ def test_recording_leaves_the_text_as_it_is(record):
     for flags in ([], ["--experts-only"], ["--stats"]):
         assert record("--force", *flags, n=200).stdout == plain
     assert record("--force", s=1, n=200).stdout != plain
+
+
+def test_batches_of_one_give_each_prompt_tokens_routing(db, record, weights):
+    record("--experts-only", p="abc", b=1, n=0)
+    sql = f"SELECT token_text, expert_ids FROM {OPS} WHERE src0_name = 'blk.0.ffn_up_exps.weight'"
+    assert rows(db, sql) == list(zip(["<s>", *"abc"], first_routing(weights, tokens_of("abc")), strict=True))

@@ -59,6 +59,11 @@ impl Model {
         unsafe { sys::llama_model_n_layer(self.raw.as_ptr()) }
     }
 
+    pub fn trained_context_tokens(&self) -> u32 {
+        // SAFETY: the model is loaded.
+        unsafe { sys::llama_model_n_ctx_train(self.raw.as_ptr()) }.unsigned_abs()
+    }
+
     pub fn bytes(&self) -> u64 {
         // SAFETY: the model is loaded.
         unsafe { sys::llama_model_size(self.raw.as_ptr()) }

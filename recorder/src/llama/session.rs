@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::ffi::c_void;
-use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,8 +12,8 @@ use super::{Model, Tensor, Token, log};
 
 /// Sees the ops that do work: not the views, and not those with an empty result.
 pub trait Observer {
-    /// Whether to stop after `op`. The ops since the last stop haven't run yet.
-    fn stops_after(&mut self, op: Tensor) -> bool;
+    /// Whether to stop after the next op. The ops since the last stop haven't run yet.
+    fn stops_after(&mut self, is_routed: bool) -> bool;
     fn has_run(&mut self, op: Tensor);
 }
 
@@ -33,7 +32,7 @@ pub struct Session<'a> {
     threads: *mut sys::ggml_threadpool,
     sampler: *mut sys::llama_sampler,
     batch_tokens: usize,
-    borrows: PhantomData<&'a Model>,
+    model: &'a Model,
 }
 
 impl<'a> Session<'a> {
@@ -74,13 +73,7 @@ impl<'a> Session<'a> {
                 sys::ggml_threadpool_new(&mut sys::ggml_threadpool_params_default(threads));
             sys::llama_attach_threadpool(context, threads, threads);
             let batch_tokens = sys::llama_n_ubatch(context) as usize;
-            Ok(Self {
-                context,
-                threads,
-                sampler: sampler(model, settings),
-                batch_tokens,
-                borrows: PhantomData,
-            })
+            Ok(Self { context, threads, sampler: sampler(model, settings), batch_tokens, model })
         }
     }
 
@@ -100,7 +93,7 @@ impl<'a> Session<'a> {
     }
 
     /// `None` where the model's scores for the next token aren't all numbers.
-    pub fn sample(&mut self, model: &Model) -> Result<Option<Token>> {
+    pub fn sample(&mut self) -> Result<Option<Token>> {
         // SAFETY: there is a score for each token, if there are any.
         unsafe {
             let scores = sys::llama_get_logits_ith(self.context, -1);
@@ -108,7 +101,7 @@ impl<'a> Session<'a> {
                 !scores.is_null(),
                 "the model predicts no tokens; pass one that continues text"
             );
-            let scores = std::slice::from_raw_parts(scores, model.tokens().len());
+            let scores = std::slice::from_raw_parts(scores, self.model.tokens().len());
             let is_sound = !scores.iter().any(|score| score.is_nan() || *score == f32::INFINITY);
             Ok(is_sound.then(|| sys::llama_sampler_sample(self.sampler, self.context, -1)))
         }
@@ -161,7 +154,7 @@ unsafe extern "C" fn observe<O: Observer>(
     let (op, mut observer) =
         unsafe { (Tensor::new(&*op), (*data.cast::<RefCell<O>>()).borrow_mut()) };
     if asks {
-        return op.does_work() && observer.stops_after(op);
+        return op.does_work() && observer.stops_after(op.is_routed());
     }
     observer.has_run(op);
     true

@@ -12,6 +12,7 @@ pub struct Tensor<'a>(&'a sys::ggml_tensor);
 impl<'a> Tensor<'a> {
     /// # Safety
     /// The tensor must be in an allocated graph, and nothing may compute or free it during `'a`.
+    /// Its values may be read only once it has been computed.
     pub(super) unsafe fn new(raw: &'a sys::ggml_tensor) -> Self {
         Self(raw)
     }

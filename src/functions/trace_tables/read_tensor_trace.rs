@@ -129,7 +129,7 @@ const GROUPS: &[(Depth, &[TraceColumn])] = &[
     (
         Depth::Record,
         columns! { Op;
-            /// In a recording, the token that a decode pass takes in, cut to 31 bytes; else NULL.
+            /// In a recording, the token that a one-token pass takes in, cut to 31 bytes; else NULL.
             token_text: &str = |op| op.token_text().map(Text::Lossy),
         },
     ),
