@@ -83,7 +83,9 @@ def compare(db: Connection, records: int) -> None:
     def load(source: str) -> float:
         return timed(lambda: db.execute(f"CREATE OR REPLACE TABLE ops AS FROM {source}").fetchall(), 3)[0]
 
-    if records == LARGE:
-        within("`CREATE TABLE AS`", load(ours), "Parquet", load(copy), 1.5)
-    else:
-        under("`CREATE TABLE AS`", load(ours), 500, f"Parquet: {load(copy):,.0f} ms")
+    if records == SMALL:
+        return under("`CREATE TABLE AS`", load(ours), 500, f"Parquet: {load(copy):,.0f} ms")
+    within("`CREATE TABLE AS`", load(ours), "Parquet", load(copy), 1.5)
+    within("Narrow aggregate, again", narrow_ms, "DuckDB's own table", query(db, NARROW.format("ops"))[0])
+    db.execute("SET preserve_insertion_order = false")
+    within("`CREATE TABLE AS`, in any order", load(ours), "Parquet", load(copy))

@@ -1,17 +1,25 @@
 -- Building blocks
 
--- Each read of each op, as `layout/weights.rs` works it out: its `range_id` among the CTE named
--- `map_rows`, its `place` among the op's reads, and `tensor_fitted`, 0 unless it fits the map.
-CREATE MACRO tt.main._reads(trace, map_rows, passes) AS TABLE
+-- Each read of each row of the CTE named `ops`, as `layout/weights.rs` works it out: its `range_id`
+-- among the CTE named `map_rows`, its `place` among the op's reads, and `tensor_fitted`, 0 unless it
+-- fits the map.
+CREATE MACRO tt.main._reads_of(ops, map_rows) AS TABLE
 SELECT
-    run, entry_id, pass_id, pass_kind, token_id, timestamp_ns, layer_id, operation_type,
-    coalesce(experts_complete, operation_type <> 'MUL_MAT_ID') AS experts_complete,
+    o.* REPLACE (coalesce(experts_complete, operation_type <> 'MUL_MAT_ID') AS experts_complete),
     unnest(_tt_reads(
-        weights, operation_type, expert_ids,
+        weights, operation_type, expert_ids, is_slice,
         src0_name, src0_offset, src0_size, src0_memory, src1_name, src1_offset, src1_size, src1_memory,
         src2_name, src2_offset, src2_size, src2_memory, src3_name, src3_offset, src3_size, src3_memory
     ), recursive := true)
-FROM tt.main._ops_with('weights', trace, passes), (FROM tt.main._weights(map_rows), tt.main._in_any_order());
+FROM query_table(ops) AS o, (FROM tt.main._weights(map_rows), tt.main._in_any_order());
+
+-- The same for each op of a trace.
+CREATE MACRO tt.main._reads(trace, map_rows, passes) AS TABLE
+WITH _tt_reading_ops AS (SELECT NULL::BOOLEAN AS is_slice, * FROM tt.main._ops_with('weights', trace, passes))
+SELECT
+    run, entry_id, pass_id, pass_kind, token_id, timestamp_ns, layer_id, operation_type, experts_complete,
+    range_id, bytes_read, tensor_fitted, place
+FROM tt.main._reads_of('_tt_reading_ops', map_rows);
 
 -- What a `range_id` stands for: a map row, or somewhere in a split tensor.
 CREATE MACRO tt.main._ranges(map_rows) AS TABLE
@@ -58,14 +66,15 @@ JOIN tt.main._ranges(map_rows) USING (range_id);
 
 -- The accesses of the counted passes, summed by range before anything is joined to them.
 CREATE MACRO tt.main._range_totals(trace, map_rows, passes) AS TABLE
-WITH _tt_tallies AS MATERIALIZED (
+WITH _tt_folds AS (FROM tt.main._folded_ops(trace, passes)),
+_tt_tallies AS MATERIALIZED (
     SELECT
         run, pass_kind, range_id, tensor_fitted,
-        count(*) AS read_count,
-        sum(bytes_read) AS bytes_read,
-        list(pass_id::INTEGER) AS pass_ids,
+        sum(len(r.pass_ids)) AS read_count,
+        sum(bytes_read::HUGEINT * len(r.pass_ids)) AS bytes_read,
+        flatten(list(r.pass_ids)) AS pass_ids,
         bool_and(experts_complete) AS experts_complete
-    FROM tt.main._reads(trace, map_rows, passes)
+    FROM tt.main._reads_of('_tt_folds', map_rows) AS r
     GROUP BY ALL
 )
 SELECT

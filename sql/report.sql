@@ -28,7 +28,7 @@ _tt_run_ops AS MATERIALIZED (FROM tt.main._report_ops(_tt_source(trace, 'trace',
 _tt_baseline_ops AS MATERIALIZED (FROM tt.main._report_ops(_tt_optional_source(baseline, 'baseline', 'read_tensor_trace'))),
 -- A table of ops has no statistics.
 _tt_report_stats AS (FROM query(_tt_optional_source(
-    if(prefix(_tt_source(trace, 'trace', 'read_tensor_trace'), 'FROM read_tensor_trace'), trace, NULL), 'trace', 'read_activation_stats'
+    if(tt.main._is_trace_file(trace), trace, NULL), 'trace', 'read_activation_stats'
 ))),
 _tt_report_caches AS MATERIALIZED (
     FROM tt.main.cache_simulation('_tt_run_ops', passes := passes)

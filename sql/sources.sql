@@ -15,10 +15,22 @@ SELECT DISTINCT range AS _tt_any_order FROM range(1);
 CREATE MACRO tt.main._ops(trace, passes) AS TABLE
 FROM query(_tt_source(trace, 'trace', 'read_tensor_trace') || _tt_check_passes(passes));
 
--- The same, where files may leave out ops that have no 'experts', or read no 'weights'.
+-- Whether `read_tensor_trace` reads it: it is no table or Parquet.
+CREATE MACRO tt.main._is_trace_file(trace) AS
+prefix(_tt_source(trace, 'trace', 'read_tensor_trace'), 'FROM read_tensor_trace');
+
+-- The same as `_ops`, where files may leave out ops that have no 'experts', or read no 'weights'.
 CREATE MACRO tt.main._ops_with(needs, trace, passes) AS TABLE
 FROM query(regexp_replace(
     _tt_source(trace, 'trace', 'read_tensor_trace'), '(?s)^(FROM read_tensor_trace.*)\)$', '\1, _needs := ''' || needs || ''')'
+) || _tt_check_passes(passes));
+
+-- The ops that read weights, where a row may stand for several: one for each of its `pass_ids`.
+CREATE MACRO tt.main._folded_ops(trace, passes) AS TABLE
+FROM query(if(
+    tt.main._is_trace_file(trace),
+    'FROM _tt_folded_ops(' || _tt_literal(trace) || ')',
+    'SELECT [pass_id::INTEGER] AS pass_ids, NULL::BOOLEAN AS is_slice, * ' || _tt_source(trace, 'trace', 'read_tensor_trace')
 ) || _tt_check_passes(passes));
 
 -- One row, or an error as the query is bound: an error() in WHERE never fires on empty input.

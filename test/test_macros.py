@@ -50,7 +50,7 @@ def test_help_lists_everything_public(db):
 @pytest.mark.parametrize("name", OF_TRACES)
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
-    assert plan.count(f'"Function": "{reader_of(name).upper()}"') == 1
+    assert len(re.findall(f'"Function": "({reader_of(name)}|_tt_folded_ops)"', plan, re.IGNORECASE)) == 1
 
 
 @pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops"}))

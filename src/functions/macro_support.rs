@@ -52,6 +52,12 @@ pub const ALL: &[ScalarFunction] = &[
         },
     },
     ScalarFunction {
+        name: "_tt_literal",
+        parameters: &[("value", SqlType::Any)],
+        returns: SqlType::Varchar,
+        run: |arguments, output| each_row(arguments, output, |[value]| Ok(as_sql(value))),
+    },
+    ScalarFunction {
         name: "_tt_check_passes",
         parameters: &[("passes", SqlType::Any)],
         returns: SqlType::Varchar,

@@ -22,7 +22,7 @@ mod weight_reads;
 
 use self::reader::Reading;
 use self::scalar::PublicScalar;
-use self::trace_tables::{ReadActivationStats, ReadTensorTrace, Scanning};
+use self::trace_tables::{FoldedOps, ReadActivationStats, ReadTensorTrace, Scanning};
 use crate::error::Result;
 use crate::help::Help;
 use crate::host::{Connection, ScalarFunction, SqlType, TableFunction};
@@ -66,6 +66,7 @@ const INTERNAL_SCALARS: &[&[ScalarFunction]] =
 pub fn register(connection: &Connection) -> Result<()> {
     TABLES.iter().try_for_each(|table| (table.register)(connection))?;
     connection.register_table::<Reading<help::ListHelp>>()?;
+    connection.register_table::<FoldedOps>()?;
     connection.register_table_fallback(macro_support::reader_for_unknown_table);
     let public = SCALARS.iter().copied().flatten().map(|scalar| &scalar.function);
     let internal = INTERNAL_SCALARS.iter().copied().flatten();

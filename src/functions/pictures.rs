@@ -61,12 +61,6 @@ pub const ALL: &[ScalarFunction] = &[
         returns: SqlType::Varchar,
         run: |arguments, output| each_row(arguments, output, |[value]| Ok(value.to_string())),
     },
-    ScalarFunction {
-        name: "_tt_literal",
-        parameters: &[("value", SqlType::Any)],
-        returns: SqlType::Varchar,
-        run: |arguments, output| each_row(arguments, output, |[value]| Ok(as_sql(value))),
-    },
 ];
 
 fn figure([name, panels, format, width]: &[Value; 4]) -> Result<Vec<u8>> {

@@ -30,6 +30,8 @@ pub const ALL: &[ScalarFunction] = &[
         #[rustfmt::skip]
         parameters: &[
             WEIGHTS, ("operation_type", SqlType::Varchar), ("expert_ids", SqlType::List(&SqlType::Integer)),
+            // True keeps just the slices that the ids pick, false all else, and NULL both.
+            ("is_slice", SqlType::Boolean),
             NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
             NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
         ],
@@ -41,8 +43,8 @@ pub const ALL: &[ScalarFunction] = &[
 ];
 
 fn reads(weights: &Weights, arguments: &[Input], output: &mut Output) {
-    let (operations, expert_ids) = (&arguments[1], &arguments[2]);
-    let (slots, _) = arguments[3..].as_chunks::<4>();
+    let (operations, expert_ids, is_slice) = (&arguments[1], &arguments[2], &arguments[3]);
+    let (slots, _) = arguments[4..].as_chunks::<4>();
     let (mut experts, mut reads, mut lists) = (Vec::new(), Vec::new(), Structs::default());
     for row in operations.rows() {
         for (slot, columns) in slots.iter().enumerate() {
@@ -55,6 +57,9 @@ fn reads(weights: &Weights, arguments: &[Input], output: &mut Output) {
             let size_of = |slot: usize| slots[slot][2].bigint(row).unwrap_or(0);
             let reach = Reach::of(operations.text(row).unwrap_or(""), slot, &experts, size_of);
             weights.reads(source, reach, &mut reads);
+        }
+        if let Some(is_slice) = is_slice.boolean(row) {
+            reads.retain(|read| read.is_chosen == is_slice);
         }
         let fields = (0..).zip(reads.drain(..));
         lists.push(

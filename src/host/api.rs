@@ -18,7 +18,7 @@ const SECOND_BLOCK_END: usize = offset_of!(Table, duckdb_vector_copy_sel);
 
 static HAS_SECOND_BLOCK: OnceLock<bool> = OnceLock::new();
 
-/// Whether client contexts, the host's file system and constant vectors can be used.
+/// Whether client contexts and the host's file system can be used.
 pub fn has_second_block() -> bool {
     HAS_SECOND_BLOCK.get() == Some(&true)
 }

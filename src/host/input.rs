@@ -72,6 +72,11 @@ impl<'a> Input<'a> {
     }
 
     #[inline]
+    pub fn boolean(&self, row: usize) -> Option<bool> {
+        self.cell::<u8>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN, row).map(|byte| *byte != 0)
+    }
+
+    #[inline]
     pub fn integer(&self, row: usize) -> Option<i32> {
         self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER, row).copied()
     }
@@ -93,9 +98,7 @@ impl<'a> Input<'a> {
         let id = self.type_id;
         Ok(match id {
             _ if !self.is_valid(row) => Value::Null,
-            ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => {
-                self.cell::<u8>(id, row).map(|b| *b != 0).into()
-            }
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => self.boolean(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT => self.cell::<i8>(id, row).copied().into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT => self.cell::<i16>(id, row).copied().into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER => self.integer(row).into(),

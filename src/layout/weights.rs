@@ -58,6 +58,8 @@ pub struct Read {
     pub bytes: i64,
     /// The tensor's id if more than its name agrees with the map, since models share names; else 0.
     pub tensor_fitted: i64,
+    /// Whether it is a slice that an expert id picks.
+    pub is_chosen: bool,
 }
 
 impl<'a> Reach<'a> {
@@ -126,19 +128,25 @@ impl Weights {
 
     pub fn reads(&self, source: Source, reach: Reach, reads: &mut Vec<Read>) {
         let Some(tensor) = self.find(source) else {
-            return reads.push(Read { range_id: 0, bytes: 0, tensor_fitted: 0 });
+            return reads.push(Read { range_id: 0, bytes: 0, tensor_fitted: 0, is_chosen: false });
         };
         let is_view = source.offset == 0 || source.name.len() > tensor.name.len();
         let is_whole = tensor.has_size(source.size);
         let fits = is_view || is_whole || source.offset == tensor.offset;
         let tensor_fitted = if fits { tensor.id } else { 0 };
-        let slice =
-            |&(_, range_id, bytes): &(i32, i64, i64)| Read { range_id, bytes, tensor_fitted };
+        let is_chosen = matches!(reach, Reach::Slices(_));
+        let slice = |&(_, range_id, bytes): &(i32, i64, i64)| Read {
+            range_id,
+            bytes,
+            tensor_fitted,
+            is_chosen,
+        };
         let is_split = !tensor.slices.is_empty();
         let somewhere = |bytes| Read {
             range_id: if is_split { -tensor.id } else { tensor.id },
             bytes,
             tensor_fitted,
+            is_chosen: false,
         };
         match reach {
             Reach::Slices(experts) if is_split => {

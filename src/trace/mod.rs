@@ -7,6 +7,7 @@ mod block;
 mod damage;
 mod export;
 mod find;
+mod fold;
 mod index;
 mod kept;
 mod op;
@@ -22,6 +23,7 @@ mod survey;
 
 pub use self::block::{Block, Layout};
 pub use self::find::Format;
+pub use self::fold::{Fold, Folder};
 pub use self::op::Op;
 pub use self::passes::PassKind;
 pub use self::scan::{Depth, Scan, Worker, estimate_rows};

@@ -92,3 +92,32 @@ impl<'a> Op<'a> {
         self.trailer()?.stats()
     }
 }
+
+/// An op that outlives its block, without a duration of its own.
+pub struct OwnedOp {
+    record: Box<Record>,
+    entry_id: u64,
+    pass: Pass,
+    layer: Option<i16>,
+    summary: Summary,
+}
+
+impl From<&Op<'_>> for OwnedOp {
+    fn from(&Op { record, entry_id, pass, layer, summary, .. }: &Op) -> Self {
+        Self { record: Box::new(record.clone()), entry_id, pass: *pass, layer, summary }
+    }
+}
+
+impl OwnedOp {
+    pub fn op(&self) -> Op<'_> {
+        let &Self { entry_id, layer, summary, .. } = self;
+        Op {
+            record: &self.record,
+            entry_id,
+            pass: &self.pass,
+            layer,
+            summary,
+            next_timestamp: None,
+        }
+    }
+}

@@ -1,11 +1,13 @@
 //! The table functions that give a row for each of a trace's ops.
 
+mod folded_ops;
 mod prefetch;
 mod read_activation_stats;
 mod read_tensor_trace;
 
 use std::marker::PhantomData;
 
+pub use self::folded_ops::FoldedOps;
 use self::prefetch::Lines;
 pub use self::read_activation_stats::ReadActivationStats;
 pub use self::read_tensor_trace::ReadTensorTrace;
@@ -35,10 +37,6 @@ const RUN: TraceColumn = Column {
     meaning: "The file's path; for JSON exports, their folder's.",
     fill: |_, _| {},
 };
-
-/// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
-/// from one column to the next.
-const TILE_OPS: usize = 64;
 
 pub struct Scanning<T> {
     files: Files,
@@ -120,13 +118,11 @@ fn fill_block(
     {
         output.repeat(run, ops.len());
     }
-    let tile = |number: usize| ops.chunks(TILE_OPS).nth(number).unwrap_or_default();
-    for number in 0..ops.len().div_ceil(TILE_OPS) {
-        lines.prefetch(tile(number + 1));
+    lines.in_tiles(ops, |tile| {
         for (column, output) in columns.iter().zip(&mut *outputs) {
-            (column.fill)(tile(number), output);
+            (column.fill)(tile, output);
         }
-    }
+    });
 }
 
 impl<T: TraceTable> Documented for Scanning<T> {

@@ -8,6 +8,10 @@ use super::TraceColumn;
 use crate::files::prefetch;
 use crate::trace::Op;
 
+/// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
+/// from one column to the next.
+const TILE_OPS: usize = 64;
+
 pub struct Lines {
     header: bool,
     names: Vec<usize>,
@@ -36,8 +40,18 @@ impl Lines {
         }
     }
 
+    /// Gives `work` a few ops at a time, with the next ones on their way.
     #[inline]
-    pub fn prefetch(&self, ops: &[Op]) {
+    pub fn in_tiles(&self, ops: &[Op], mut work: impl FnMut(&[Op])) {
+        let mut tiles = ops.chunks(TILE_OPS).peekable();
+        while let Some(tile) = tiles.next() {
+            self.prefetch(tiles.peek().copied().unwrap_or_default());
+            work(tile);
+        }
+    }
+
+    #[inline]
+    fn prefetch(&self, ops: &[Op]) {
         if self.header {
             ops.iter().for_each(|op| prefetch(&op.record.header.op));
         }
