@@ -67,26 +67,32 @@ JOIN tt.main._ranges(map_rows) USING (range_id);
 -- The accesses of the counted passes, summed by range before anything is joined to them.
 CREATE MACRO tt.main._range_totals(trace, map_rows, passes) AS TABLE
 WITH _tt_folds AS (FROM tt.main._folded_ops(trace, passes)),
-_tt_tallies AS MATERIALIZED (
+_tt_kind_totals AS MATERIALIZED (
     SELECT
-        run, pass_kind, range_id, tensor_fitted,
-        sum(len(r.pass_ids)) AS read_count,
-        sum(bytes_read::HUGEINT * len(r.pass_ids)) AS bytes_read,
-        flatten(list(r.pass_ids)) AS pass_ids,
-        bool_and(experts_complete) AS experts_complete
-    FROM tt.main._reads_of('_tt_folds', map_rows) AS r
+        run, pass_kind, range_id,
+        sum(len(pass_ids)) AS access_count,
+        _tt_count_distinct(list(pass_ids)) AS token_count,
+        sum(bytes_read::HUGEINT * len(pass_ids)) AS bytes_read,
+        bool_and(experts_complete) AS experts_complete,
+        max(tensor_fitted) AS tensor_id,
+        sum(if(tensor_fitted > 0, len(pass_ids), 0)) AS fitting_count
+    FROM tt.main._reads_of('_tt_folds', map_rows)
     GROUP BY ALL
+),
+_tt_tallies AS (
+    SELECT run, pass_kind, unnest([tensor_id, 0]) AS tensor_fitted, unnest([fitting_count, access_count - fitting_count]) AS read_count
+    FROM _tt_kind_totals
 )
 SELECT
     run, base_name, range_id, shard, offset_start, offset_end,
-    sum(read_count)::BIGINT AS access_count,
-    _tt_count_distinct(list(pass_ids)) AS token_count,
+    sum(access_count)::BIGINT AS access_count,
+    sum(token_count)::BIGINT AS token_count,
     sum(bytes_read)::BIGINT AS bytes_read,
     bool_and(experts_complete) AS experts_complete
-FROM _tt_tallies
+FROM _tt_kind_totals
 JOIN tt.main._counted_kinds('_tt_tallies', map_rows, passes) USING (run, pass_kind)
 JOIN tt.main._ranges(map_rows) USING (range_id)
-GROUP BY ALL;
+GROUP BY run, base_name, range_id, shard, offset_start, offset_end;
 
 -- One row per map row that an op reads, from any of its sources; in op order, then source, then
 -- rank. Where the trace doesn't say which rows were read, the range is the whole tensor.

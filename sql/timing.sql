@@ -9,7 +9,9 @@ FROM tt.main._ops(trace, NULL);
 -- The ops of each pass and layer as one span. Ops outside the layers have one with a NULL layer.
 CREATE MACRO tt.main._spans(trace, passes) AS TABLE
 SELECT
-    run, pass_id, pass_kind, token_id, pass_tokens, layer_id,
+    run, pass_id, layer_id,
+    -- The same throughout a pass, and cheaper so than as keys.
+    any_value(pass_kind) AS pass_kind, any_value(token_id) AS token_id, any_value(pass_tokens) AS pass_tokens,
     min(timestamp_ns) AS start_ns,
     max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns,
     count(*) AS operation_count

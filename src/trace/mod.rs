@@ -26,7 +26,7 @@ pub use self::find::Format;
 pub use self::fold::{Fold, Folder};
 pub use self::op::Op;
 pub use self::passes::PassKind;
-pub use self::scan::{Depth, Scan, Worker, estimate_rows};
+pub use self::scan::{Depth, Scan, TILE_OPS, Worker, estimate_rows};
 pub use self::sniff::{Sniffed, sniff};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

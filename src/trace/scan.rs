@@ -12,7 +12,11 @@ use super::streamed::Streamed;
 use super::survey::{Summary, Survey};
 use super::{Block, Needs, Op, Options, kept};
 use crate::error::{Error, Result};
-use crate::files::Files;
+use crate::files::{Files, prefetch};
+
+/// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
+/// from one column to the next.
+pub const TILE_OPS: usize = 64;
 
 /// Up to this size, checking whole records costs too little to leave out.
 const ALWAYS_CHECKED_RECORDS: u64 = 1 << 16;
@@ -71,7 +75,8 @@ impl Scan {
         self.runs.iter().map(|run| tasks_in(run)).sum()
     }
 
-    /// Gives `sink` the run's name and the ops of the next block that has any; false at the end.
+    /// Gives `sink` the run's name and, in one call or several, the ops of the next block that has
+    /// any; false at the end.
     /// After an error, whatever `sink` was given must be thrown away.
     pub fn next(&self, worker: &mut Worker, mut sink: impl FnMut(&str, &[Op])) -> Result<bool> {
         loop {
@@ -107,11 +112,14 @@ impl Scan {
         let run = &*self.runs[run_number];
         let index = (self.depth == Depth::Passes).then(|| run.index(&self.files)).transpose()?;
         let mut deliver = |block: &Block| {
-            let ops = self.ops(run, number, block, index)?;
-            if !ops.is_empty() {
-                sink(&run.found.name, &ops);
-            }
-            Ok(!ops.is_empty())
+            let mut has_ops = false;
+            self.ops(run, number, block, index, |ops| {
+                if !ops.is_empty() {
+                    has_ops = true;
+                    sink(&run.found.name, ops);
+                }
+            })?;
+            Ok(has_ops)
         };
         if let Source::Mapped(mapped) = &run.source {
             return mapped.snapshot.with_block(number, &mut worker.scratch, deliver);
@@ -132,12 +140,13 @@ impl Scan {
         number: usize,
         block: &Block<'a>,
         index: Option<&'a Index>,
-    ) -> Result<Vec<Op<'a>>> {
+        mut sink: impl FnMut(&[Op]),
+    ) -> Result<()> {
         let is_large_mapping = matches!(run.source, Source::Mapped(_))
             && run.estimated_records() > ALWAYS_CHECKED_RECORDS;
         // With `ignore_errors`, which rows there are must not depend on which columns are read.
         if self.depth == Depth::Header && is_large_mapping && !run.ignore_errors {
-            return ops_by_header(block);
+            return ops_by_header(block, sink);
         }
         let mut ops = match run.survey(number, block)? {
             Some(survey) => ops_by_survey(block, survey),
@@ -154,7 +163,8 @@ impl Scan {
                 Needs::Stats => ops.retain(|op| op.stats().is_some()),
             }
         }
-        Ok(ops)
+        sink(&ops);
+        Ok(())
     }
 }
 
@@ -165,16 +175,26 @@ fn tasks_in(run: &Run) -> usize {
     }
 }
 
-fn ops_by_header<'a>(block: &Block<'a>) -> Result<Vec<Op<'a>>> {
-    let mut ops = Vec::with_capacity(block.records.len());
-    for (entry, record) in (block.first_entry..).zip(block.records) {
+/// A tile at a time, so that the headers are still in the cache when `sink` reads them.
+fn ops_by_header(block: &Block, mut sink: impl FnMut(&[Op])) -> Result<()> {
+    let mut ops = Vec::with_capacity(TILE_OPS);
+    for (at, record) in block.records.iter().enumerate() {
+        if let Some(ahead) = block.records.get(at + TILE_OPS) {
+            prefetch(&ahead.header.op);
+        }
         if !record.header.is_empty() {
+            let entry = block.first_entry + at as u64;
             let damaged = |damage| -> Error { block.layout.damaged(block.path, entry, damage) };
             check_header(&record.header).map_err(damaged)?;
             ops.push(Op::unplaced(record, entry, Summary::default()));
         }
+        if ops.len() == TILE_OPS {
+            sink(&ops);
+            ops.clear();
+        }
     }
-    Ok(ops)
+    sink(&ops);
+    Ok(())
 }
 
 fn ops_by_survey<'a>(block: &Block<'a>, survey: &Survey) -> Vec<Op<'a>> {

@@ -13,7 +13,7 @@ use crate::host::{Call, List, Output, SqlType, TableFunction};
 use crate::trace::{self, Depth, Fold, Folder, Needs, Scan};
 
 /// These bound a thread's memory, and how long a cancelled query goes on.
-const MOST_BLOCKS: usize = 256;
+const MOST_BLOCKS: usize = 512;
 const MOST_FOLDS: usize = 8192;
 
 pub struct FoldedOps(Scanning<ReadTensorTrace>);
@@ -121,7 +121,7 @@ impl Worker {
                     unfold(folder, run, ready);
                     *run = name.into();
                 }
-                lines.in_tiles(ops, |tile| tile.iter().for_each(|op| folder.add(op)));
+                lines.one_by_one(ops, |op| folder.add(op));
             })?;
             if !has_read || folder.len() + ready.len() >= MOST_FOLDS {
                 break;
@@ -133,7 +133,7 @@ impl Worker {
 }
 
 fn unfold(folder: &mut Folder, run: &Arc<str>, rows: &mut Vec<Row>) {
-    for fold in folder.drain().map(Arc::new) {
+    for fold in folder.take().into_iter().map(Arc::new) {
         let experts = fold.passes_by_expert.keys().copied().map(Some).chain([None]);
         rows.extend(experts.map(|expert| Row {
             run: Arc::clone(run),

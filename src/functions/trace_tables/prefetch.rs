@@ -6,11 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::TraceColumn;
 use crate::files::prefetch;
-use crate::trace::Op;
-
-/// Records lie 1024 bytes apart and so share few cache sets: only about this many stay cached
-/// from one column to the next.
-const TILE_OPS: usize = 64;
+use crate::trace::{Op, TILE_OPS};
 
 pub struct Lines {
     header: bool,
@@ -50,15 +46,27 @@ impl Lines {
         }
     }
 
+    /// The same for work that takes an op at a time, where a burst of requests would be dropped.
     #[inline]
+    pub fn one_by_one(&self, ops: &[Op], mut work: impl FnMut(&Op)) {
+        const AHEAD: usize = 12;
+        for (at, op) in ops.iter().enumerate() {
+            self.prefetch(ops.get(at + AHEAD..=at + AHEAD).unwrap_or_default());
+            work(op);
+        }
+    }
+
+    #[inline(always)]
     fn prefetch(&self, ops: &[Op]) {
         if self.header {
             ops.iter().for_each(|op| prefetch(&op.record.header.op));
         }
         for slot in &self.names {
-            ops.iter()
-                .filter_map(|op| op.source(*slot))
-                .for_each(|source| prefetch(&source.name.0[0]));
+            for source in ops.iter().filter_map(|op| op.source(*slot)) {
+                // Some names start just before the end of a line.
+                prefetch(&source.name.0[0]);
+                prefetch(&source.name.0[16]);
+            }
         }
         for slot in &self.source_data {
             ops.iter()
