@@ -22,13 +22,14 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+// Made once: `toLocaleString` would make one for every cell of every frame.
+const SMALL_NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const LARGE_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
 /** @param {Cell | undefined} value */
 export function show(value) {
   if (typeof value !== "number") return String(value ?? "");
-  return value.toLocaleString(
-    "en",
-    Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 },
-  );
+  return (Math.abs(value) < 100 ? SMALL_NUMBER : LARGE_NUMBER).format(value);
 }
 
 /** @param {number} bytes */
