@@ -178,3 +178,16 @@ def test_layer_sections_show_statistics_where_there_are_some(report):
         "ffn_moe_down-1"
     )
     expect(report().locator("#layers")).not_to_contain_text("output_rms")
+
+
+def test_the_flame_graph_fills_its_frame_and_zooms(report):
+    page = report()
+    (frame := page.locator("#flame iframe")).scroll_into_view_if_needed()
+    root, decode = (
+        frame.content_frame.locator(f"#frames g:has(title:text-matches('^{name} ')) rect")
+        for name in ("all", "decode")
+    )
+    expect(frame.content_frame.locator("body > svg")).not_to_have_attribute("width", re.compile("."))
+    assert decode.bounding_box()["width"] < root.bounding_box()["width"] > 0.9 * frame.bounding_box()["width"]
+    decode.click(position={"x": 200, "y": 5})
+    assert decode.bounding_box()["width"] == pytest.approx(root.bounding_box()["width"], abs=1)

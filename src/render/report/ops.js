@@ -7,17 +7,32 @@ const ROW_HEIGHT = 24;
 const ROWS_IN_VIEW = 16;
 /** Browsers cap an element's height, so beyond this the scroll position is scaled. */
 const MAX_SCROLL_HEIGHT = 8_000_000;
-const HEADINGS = [
-  "Entry",
-  "Pass",
-  "Layer",
-  "Op",
-  "Result",
-  "Sources",
-  "Bytes read",
-  "Start (ms)",
-  "Time (µs)",
+/** @type {[field: keyof ReturnType<typeof describeOp>, heading: string, width: number][]} */
+const COLUMNS = [
+  ["entry_id", "Entry", 10],
+  ["pass_id", "Pass", 6],
+  ["layer_id", "Layer", 5],
+  ["start_ms", "Start (ms)", 12],
+  ["duration_us", "Time (µs)", 9],
+  ["bytes_read", "Bytes read", 13],
+  ["operation_type", "Op", -16],
+  ["dst_name", "Result", -26],
+  ["sources", "Sources", 0],
 ];
+
+/**
+ * A row is one text, since laying out an element for each cell takes most of a frame.
+ * A negative width aligns to the left.
+ * @param {(column: (typeof COLUMNS)[number]) => string} textOf
+ */
+const aligned = (textOf) =>
+  COLUMNS.map((column) => textOf(column).padStart(column[2]).padEnd(-column[2])).join("  ");
+
+/** @param {number} op */
+function opLine(op) {
+  const row = describeOp(op);
+  return aligned(([field]) => (field === "start_ms" ? row.start_ms.toFixed(3) : show(row[field])));
+}
 
 /** @param {number} op */
 function describeOp(op) {
@@ -41,9 +56,7 @@ function describeOp(op) {
 
 export function addOps() {
   let listed = chosen.ops;
-  const lines = Array.from({ length: ROWS_IN_VIEW }, () =>
-    element("div", { className: "op" }, ...HEADINGS.map(() => element("span"))),
-  );
+  const lines = Array.from({ length: ROWS_IN_VIEW }, () => element("div", { className: "op" }));
   const content = element("div", {}, element("div", { id: "rows" }, ...lines));
   const scroller = element("div", { id: "scroller", tabIndex: 0 }, content);
   const count = element("span", { id: "op-count" });
@@ -58,9 +71,7 @@ export function addOps() {
     const first = Math.round(part * Math.max(0, listed.length - ROWS_IN_VIEW));
     lines.forEach((line, at) => {
       const op = listed.at(first + at);
-      const row = op === undefined ? undefined : describeOp(op);
-      const cells = row ? Object.values({ ...row, start_ms: row.start_ms.toFixed(3) }) : [];
-      [...line.children].forEach((cell, column) => (cell.textContent = show(cells[column])));
+      line.textContent = op === undefined ? "" : opLine(op);
       line.classList.toggle("chosen", op !== undefined && op === chosen.op);
       line.onclick = () => choose({ op });
     });
@@ -71,7 +82,7 @@ export function addOps() {
   const head = element(
     "div",
     { className: "op head" },
-    ...HEADINGS.map((heading) => element("span", {}, heading)),
+    aligned(([, heading]) => heading),
   );
   const sql = section(
     "ops",

@@ -73,8 +73,10 @@ export function addCaches() {
 }
 
 export function addFlameGraph() {
+  const style =
+    "<body><style>body { margin: 0 } body > svg { display: block; width: 100%; height: 100vh }</style>";
   // The graph keeps its zoom in the address, which an inline frame doesn't have.
-  const prelude = "<body style='margin:0'><script>history.replaceState = () => {}</" + "script>";
+  const prelude = style + "<script>history.replaceState = () => {}</" + "script>";
   const frame = element("iframe", { title: "Flame graph" });
   frame.sandbox.add("allow-scripts");
   // It measures itself as it loads, and a frame that is out of view has no width yet.
