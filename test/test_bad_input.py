@@ -192,6 +192,7 @@ EXTENTS = filefrag([(0, 100, 6), (6, 20, 6)]).encode()
         ("read_blktrace", lambda binary: binary[:48] + bytes(48), "byte offset 48 lacks blktrace's magic"),
         ("read_blktrace", lambda binary: b"\x08" + binary[1:], "format version 8"),
         ("read_blktrace", lambda _: EVENT + EVENT[:-10], "line 2: .* isn't an event"),
+        ("read_blktrace", lambda _: EVENT.replace(b",", b";") + EVENT, "line 1: .* isn't an event"),
         ("read_blktrace", lambda _: b"hello\n", "line 1: .* isn't an event"),
         ("read_tensor_trace", lambda binary: binary, "use read_blktrace"),
         ("read_file_extents", lambda _: EXTENTS.replace(b"105", b"1a5"), "line 2: .* isn't an extent"),
@@ -199,7 +200,7 @@ EXTENTS = filefrag([(0, 100, 6), (6, 20, 6)]).encode()
         ("read_file_extents", lambda _: EXTENTS + b"\0", "not a GGUF or the output of filefrag -v"),
         ("read_file_extents", lambda _: b"model.gguf: 5 extents found\n", "filefrag -v"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_disk_input(db, here, reader, damage, message):
     (here / "bad").write_bytes(damage((here / "capture/nvme0n1.blktrace.0").read_bytes()))

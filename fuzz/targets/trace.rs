@@ -2,7 +2,7 @@
 #![no_main]
 
 use tensor_trace::files::Files;
-use tensor_trace::trace::{Depth, Options, Scan, Worker};
+use tensor_trace::trace::{Depth, Folder, Options, Scan, Worker};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -13,12 +13,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let Ok(scan) = Scan::start(&Files::local(), &paths, options, Depth::Passes) else {
             continue;
         };
-        let mut worker = Worker::default();
+        let (mut worker, mut folder) = (Worker::default(), Folder::default());
         while let Ok(true) = scan.next(&mut worker, |_, ops| {
             assert!(ops.is_sorted_by_key(|op| (op.pass.id, op.entry_id)));
-            std::hint::black_box(
-                ops.iter().map(|op| (op.duration_ns(), op.experts_complete())).max(),
-            );
+            for op in ops {
+                assert_eq!(op.expert_ids().map_or(0, Iterator::count), op.num_experts() as usize);
+                std::hint::black_box((op.duration_ns(), op.token_text(), op.stats()));
+                folder.add(op);
+            }
         }) {}
     }
 });

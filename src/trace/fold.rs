@@ -54,7 +54,7 @@ impl Key {
 }
 
 impl Folder {
-    pub fn len(&self) -> usize {
+    pub fn fold_count(&self) -> usize {
         self.folds.len()
     }
 

@@ -25,10 +25,10 @@ impl Reader {
         while let Some(line) = self.lines.next_line()? {
             let line = line.trim();
             let unexpected = || self.lines.error(format!("{} {EXPECTED}", excerpt(line)));
-            // Summaries and titles start with a word.
-            if line.starts_with(|c: char| c.is_ascii_digit())
-                && (self.has_seen_blkparse || starts_with_device(line))
-            {
+            // Summaries and titles start with a word, and hold no time in nanoseconds.
+            let starts_like_one = line.starts_with(|c: char| c.is_ascii_digit())
+                && (self.has_seen_blkparse || starts_with_device(line));
+            if starts_like_one || holds_a_time(line) {
                 let event = parse(line).ok_or_else(unexpected)?;
                 self.has_seen_blkparse = true;
                 if event.is_some() {
@@ -59,6 +59,10 @@ fn device(field: &str) -> Option<(u32, u32)> {
 
 fn starts_with_device(line: &str) -> bool {
     line.split_ascii_whitespace().next().and_then(device).is_some()
+}
+
+fn holds_a_time(line: &str) -> bool {
+    line.split('.').skip(1).any(|rest| rest.bytes().take_while(u8::is_ascii_digit).count() == 9)
 }
 
 /// `Some(None)` for a message.

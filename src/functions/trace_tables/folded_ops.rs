@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::prefetch::Lines;
 use super::{ReadTensorTrace, Scanning, TraceColumn, TraceTable};
 use crate::error::Result;
-use crate::functions::column::Column;
+use crate::functions::reader::Columns;
 use crate::host::{Call, List, Output, SqlType, TableFunction};
 use crate::trace::{self, Depth, Fold, Folder, Needs, Scan};
 
@@ -25,7 +25,7 @@ struct Row {
     expert: Option<i32>,
 }
 
-const OWN: &[Column<fn(&[Row], &mut Output)>] = columns! { Row;
+const OWN: Columns<Row> = columns! { Row;
     /// As in `read_tensor_trace`.
     run: &str = |row| &*row.run,
     /// The one expert, or the first op's.
@@ -123,7 +123,7 @@ impl Worker {
                 }
                 lines.one_by_one(ops, |op| folder.add(op));
             })?;
-            if !has_read || folder.len() + ready.len() >= MOST_FOLDS {
+            if !has_read || folder.fold_count() + ready.len() >= MOST_FOLDS {
                 break;
             }
         }
