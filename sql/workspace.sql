@@ -2,7 +2,7 @@
 
 -- A script that makes `traces`, `memory_map`, `expert_hotness`, `layer_timeline`, `memory_hotness`
 -- and `token_stats` as views with comments, for clients that browse. With `save_as` it writes them
--- as tables to that new database file, which then opens without the extension.
+-- as tables to that new database file, which opens without the extension after `DETACH tt_saved`.
 -- [Clients](clients.md#a-workspace) shows how to run it.
 -- - script: the statements.
 -- Example: FROM tt.workspace('tensor_trace.bin', 'model.gguf')
@@ -10,7 +10,7 @@ CREATE MACRO tt.main.workspace(trace, map, save_as := NULL) AS TABLE
 WITH _tt_inputs AS (
     SELECT
         _tt_literal(trace) AS trace_sql, _tt_literal(map) AS map_sql,
-        if(save_as IS NULL, 'VIEW ', 'TABLE _tt_saved.main.') AS target
+        if(save_as IS NULL, 'VIEW ', 'TABLE tt_saved.main.') AS target
 ),
 _tt_entries AS (
     SELECT target, unnest([
@@ -23,14 +23,14 @@ _tt_entries AS (
     ], recursive := true)
     FROM _tt_inputs
 )
+-- The script can't detach the file itself: DuckDB 1.5 imports it inside a transaction.
 SELECT concat(
-    if(save_as IS NULL, '', 'ATTACH ' || _tt_literal(save_as) || ' AS _tt_saved;' || chr(10)),
+    if(save_as IS NULL, '', 'ATTACH ' || _tt_literal(save_as) || ' AS tt_saved;' || chr(10)),
     string_agg(concat(
         -- A view holds no data, so it may be replaced; a saved table may not.
         if(save_as IS NULL, 'CREATE OR REPLACE ', 'CREATE '), target, e.name, ' AS ', body, ';', chr(10),
         'COMMENT ON ', target, e.name, ' IS ', _tt_literal(regexp_extract(h.description, '^.*?\.( |$)').trim()), ';', chr(10)
-    ), '' ORDER BY e.name ASC),
-    if(save_as IS NULL, '', 'DETACH _tt_saved;')
+    ), '' ORDER BY e.name ASC)
 ) AS script
 FROM _tt_entries AS e
 JOIN _tt_help() AS h ON h.name = e.topic;

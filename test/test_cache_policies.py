@@ -27,8 +27,8 @@ def hits(db, keys, policy, slots):
 @pytest.mark.parametrize("policy", reference_caches.POLICIES)
 def test_hits_equal_libcachesims(db, tmp_path, keys, policy):
     log = reference_caches.write_log(tmp_path / "log", keys)
-    for slots in (1, 2, 7, 64, 300, 700):
-        assert hits(db, keys, policy, slots) == reference_caches.hits(log, policy, slots), slots
+    sizes = 1, 2, 7, 64, 300, 700
+    assert [hits(db, keys, policy, slots) for slots in sizes] == reference_caches.hits(log, policy, sizes)
 
 
 def slow_lfu_aging(keys, slots, multiple):

@@ -22,6 +22,7 @@ def test_a_saved_workspace_needs_no_extension_and_is_never_overwritten(db, here)
     (here / "schema.sql").write_text(script)
     (here / "load.sql").touch()
     db.execute("IMPORT DATABASE '.'").fetchall()
+    db.execute("DETACH tt_saved")
     with duckdb.connect("saved.duckdb") as plain:
         assert [one(plain, f"SELECT count(*) FROM {name}") for name in NAMES] == COUNTS
         assert one(plain, "SELECT count(*) FROM duckdb_tables() WHERE comment LIKE 'One row per%'") == 6
