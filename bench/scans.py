@@ -1,9 +1,13 @@
 """Plain SQL on `read_tensor_trace`."""
 
+import os
 import statistics
+import subprocess
+from pathlib import Path
 
 from bench import peers
 from bench.harness import (
+    DATA,
     LARGE,
     SMALL,
     Connection,
@@ -25,6 +29,31 @@ NAMES = "SELECT src0_name, count(*) FROM {} GROUP BY 1 ORDER BY 1"
 def run() -> None:
     for records in (SMALL, LARGE):
         compare(connect(), records)
+    in_small_pages(connect())
+
+
+def first_looks(db: Connection, path: Path) -> tuple[float, float, float, peers.Rows]:
+    """Our first query, the bare read on a fresh and on a kept mapping, and the bare read's answer."""
+    times = []
+    for turn in range(1, 12):
+        fresh_ms, kept_ms, answer = peers.bare_read(path)
+        # Another spelling of the path gets a mapping of its own.
+        first_ms, _ = query(db, NARROW.format(f"read_tensor_trace('{'./' * turn}{path}')"), repeats=1)
+        times.append((first_ms, fresh_ms, kept_ms))
+    first_ms, fresh_ms, kept_ms = map(statistics.median, zip(*times, strict=True))
+    return first_ms, fresh_ms, kept_ms, answer
+
+
+def in_small_pages(db: Connection) -> None:
+    """Linux caches a file that is written in large pieces in large pages, which are cheap to map."""
+    path = DATA / "small-pages.bin"
+    subprocess.run(["dd", f"if={trace(LARGE)}", f"of={path}", "bs=4096"], check=True, capture_output=True)
+    os.sync()
+    first_ms, fresh_ms, *_ = first_looks(db, path)
+    within(
+        "First narrow aggregate, written 4 KiB at a time", first_ms, "bare read, fresh mapping", fresh_ms, 1.3
+    )
+    path.unlink()
 
 
 def compare(db: Connection, records: int) -> None:
@@ -34,18 +63,13 @@ def compare(db: Connection, records: int) -> None:
     def target(factor: float) -> float | None:
         return factor if records == LARGE else None
 
-    bare, first = [], []
-    for turn in range(1, 8):
-        bare.append(peers.bare_read(path))
-        # Another spelling of the path gets a mapping of its own.
-        first.append(query(db, NARROW.format(f"read_tensor_trace('{'./' * turn}{path}')"), repeats=1)[0])
-    fresh_ms, kept_ms = (statistics.median(times) for times in list(zip(*bare, strict=True))[:2])
+    first_ms, fresh_ms, kept_ms, bare = first_looks(db, path)
     narrow_ms, narrow = query(db, NARROW.format(ours))
     names_ms, names = query(db, NAMES.format(ours))
-    same("bare read", narrow, bare[0][2])
+    same("bare read", narrow, bare)
     within(
         f"First narrow aggregate, {size}",
-        statistics.median(first),
+        first_ms,
         "bare read, fresh mapping",
         fresh_ms,
         target(1.3),
