@@ -1,8 +1,8 @@
 -- Checks and help
 
--- One row per layer of a run recorded with `--stats`, and none for other runs. Medians are
--- over the counted passes; the rest take every kind of pass by default. A
--- table must have the columns of `read_activation_stats`.
+-- One row per layer of a run recorded with `--stats`, and none for other runs. Medians are over the
+-- counted passes; the rest take every kind of pass by default. A table must have the columns of
+-- `read_activation_stats`.
 -- - run, layer_id: the layer. NULL stands for the ops outside the layers, if the first NaN is there.
 -- - output_rms: the median root mean square of the layer's output, `l_out`; NULL without one.
 -- - growth: `output_rms` over that of the layer before.
