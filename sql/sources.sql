@@ -21,8 +21,10 @@ prefix(_tt_source(trace, 'trace', 'read_tensor_trace'), 'FROM read_tensor_trace'
 
 -- The same as `_ops`, where files may leave out ops that have no 'experts', or read no 'weights'.
 CREATE MACRO tt.main._ops_with(needs, trace, passes) AS TABLE
-FROM query(regexp_replace(
-    _tt_source(trace, 'trace', 'read_tensor_trace'), '(?s)^(FROM read_tensor_trace.*)\)$', '\1, _needs := ''' || needs || ''')'
+FROM query(if(
+    tt.main._is_trace_file(trace),
+    'FROM read_tensor_trace(' || _tt_literal(trace) || ', _needs := ' || _tt_literal(needs) || ')',
+    _tt_source(trace, 'trace', 'read_tensor_trace')
 ) || _tt_check_passes(passes));
 
 -- The ops that read weights, where a row may stand for several: one for each of its `pass_ids`.

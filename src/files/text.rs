@@ -26,7 +26,7 @@ pub fn preview(head: &[u8]) -> Option<String> {
     (!text.contains(is_binary)).then(|| text.into_owned())
 }
 
-pub fn as_utf8(stream: Stream) -> Stream {
+fn as_utf8(stream: Stream) -> Stream {
     match encoding(stream.head()) {
         None => stream,
         found => {

@@ -13,41 +13,24 @@ const PASS_KINDS: [&str; 3] = ["warmup", "prompt", "decode"];
 const FILE_ENDINGS: [&str; 11] =
     ["bin", "json", "jsonl", "zst", "zstd", "gz", "gguf", "csv", "tsv", "txt", "parquet"];
 
+const SOURCE_PARAMETERS: &[(&str, SqlType)] =
+    &[("source", SqlType::Any), ("role", SqlType::Varchar), ("reader", SqlType::Varchar)];
+
 pub const ALL: &[ScalarFunction] = &[
     ScalarFunction {
         name: "_tt_source",
-        parameters: &[
-            ("source", SqlType::Any),
-            ("role", SqlType::Varchar),
-            ("reader", SqlType::Varchar),
-        ],
+        parameters: SOURCE_PARAMETERS,
         returns: SqlType::Varchar,
-        run: |arguments, output| {
-            each_row(arguments, output, |[source, role, reader]| {
-                source_sql(
-                    source,
-                    role.as_str().unwrap_or_default(),
-                    reader.as_str().unwrap_or_default(),
-                )
-            })
-        },
+        run: |arguments, output| each_row(arguments, output, source_sql),
     },
     ScalarFunction {
         name: "_tt_optional_source",
-        parameters: &[
-            ("source", SqlType::Any),
-            ("role", SqlType::Varchar),
-            ("reader", SqlType::Varchar),
-        ],
+        parameters: SOURCE_PARAMETERS,
         returns: SqlType::Varchar,
         run: |arguments, output| {
-            each_row(arguments, output, |[source, role, reader]| {
-                let reader = reader.as_str().unwrap_or_default();
-                if source.is_null() {
-                    Ok(no_rows_of(reader))
-                } else {
-                    source_sql(source, role.as_str().unwrap_or_default(), reader)
-                }
+            each_row(arguments, output, |row| match row {
+                [Value::Null, _, reader] => Ok(no_rows_of(reader.as_str().unwrap_or_default())),
+                _ => source_sql(row),
             })
         },
     },
@@ -115,7 +98,8 @@ fn count_distinct(arguments: &[Input], output: &mut Output) -> Result<()> {
 }
 
 /// A query for a macro's input: files through `reader`, Parquet, or a table, view or CTE.
-fn source_sql(source: &Value, role: &str, reader: &str) -> Result<String> {
+fn source_sql([source, role, reader]: &[Value; 3]) -> Result<String> {
+    let [role, reader] = [role, reader].map(|text| text.as_str().unwrap_or_default());
     let Some(names) = texts(source) else {
         let takes = "a path, a list of paths, or the name of a table, view or CTE";
         return Err(Error::new(format!("{role} must be {takes}, not {}", as_sql(source))));

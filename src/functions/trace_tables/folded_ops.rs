@@ -56,8 +56,6 @@ fn shared() -> impl Iterator<Item = &'static TraceColumn> {
 #[derive(Default)]
 pub struct Worker {
     reading: trace::Worker,
-    folder: Folder,
-    run: Arc<str>,
     ready: Vec<Row>,
 }
 
@@ -113,13 +111,14 @@ impl TableFunction for FoldedOps {
 
 impl Worker {
     fn fold_blocks(&mut self, scan: &Scan) -> Result<()> {
-        let Self { reading, folder, run, ready } = self;
+        let Self { reading, ready } = self;
+        let (mut folder, mut run) = (Folder::default(), Arc::<str>::default());
         let lines = Lines::of(&Vec::from_iter(shared()));
         for _ in 0..MOST_BLOCKS {
             let has_read = scan.next(reading, |name, ops| {
-                if **run != *name {
-                    unfold(folder, run, ready);
-                    *run = name.into();
+                if *run != *name {
+                    unfold(&mut folder, &run, ready);
+                    run = name.into();
                 }
                 lines.one_by_one(ops, |op| folder.add(op));
             })?;
@@ -127,7 +126,7 @@ impl Worker {
                 break;
             }
         }
-        unfold(folder, run, ready);
+        unfold(&mut folder, &run, ready);
         Ok(())
     }
 }
