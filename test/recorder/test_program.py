@@ -1,7 +1,9 @@
 """The recorder as a program: its files, its messages, and what stops it."""
 
+import json
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
@@ -12,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support import tiny_model
-from support.host import one, rows
+from support.host import ROOT, one, rows
 
 ENDLESS = 100_000
 
@@ -144,3 +146,8 @@ def test_a_hangup_under_nohup_stops_nothing(command):
         running.send_signal(signal.SIGHUP)
         text += running.stdout.read()
     assert (running.returncode, len(text)) == (0, 1001)
+
+
+def test_the_released_flags_stay(record):
+    released = json.loads((ROOT / "test/released/e6a6ff0.json").read_text())["recorder_flags"]
+    assert set(released) <= set(re.findall(r"--[\w-]+", record("--help").stdout.decode()))
