@@ -17,7 +17,7 @@ WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 # The recorder is built for this CPU, so another CPU that shares the folder gets a build of its own.
 CPU = $(firstword $(shell rustc --print cfg -C target-cpu=native | cksum))
 RECORDER_OUTPUT = $(abspath $(or $(CARGO_TARGET_DIR),target))/recorder-$(CPU)
-RECORDER_CARGO = cd recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
+RECORDER_CARGO = cd crates/recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
 
 JDBC_VERSION := 2.0.0.1
 
@@ -132,14 +132,14 @@ lint: build/env/dev/.ready node_modules/.package-lock.json
 	build/env/dev/bin/mypy
 
 lint_recorder:
-	cd recorder && cargo fmt --check
+	cd crates/recorder && cargo fmt --check
 	$(RECORDER_CARGO) clippy --locked --release --all-targets -- -D warnings
 
 format: build/env/dev/.ready node_modules/.package-lock.json
 	npm run --silent format
 	cargo fmt --all
 	cd fuzz && cargo fmt
-	cd recorder && cargo fmt
+	cd crates/recorder && cargo fmt
 	build/env/dev/bin/ruff check --fix-only
 	build/env/dev/bin/ruff format
 

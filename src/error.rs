@@ -5,15 +5,40 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(String);
+pub struct Error {
+    message: String,
+    fault: Option<Box<Fault>>,
+}
+
+/// The file that an error is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub path: String,
+    /// Whether the reader saw no more than that the file isn't of its format.
+    pub is_foreign: bool,
+}
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
+        Self { message: message.into(), fault: None }
     }
 
     pub fn in_file(path: &str, problem: impl fmt::Display) -> Self {
-        Self(format!("\"{path}\": {problem}"))
+        Self::about(path, problem, false)
+    }
+
+    /// For a file of another format. `formats::kind::explain` adds what it looks like.
+    pub fn foreign(path: &str) -> Self {
+        Self::about(path, "not in a format that this function reads", true)
+    }
+
+    fn about(path: &str, problem: impl fmt::Display, is_foreign: bool) -> Self {
+        let fault = Some(Box::new(Fault { path: path.to_owned(), is_foreign }));
+        Self { message: format!("\"{path}\": {problem}"), fault }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_deref()
     }
 
     pub fn file_changed(path: &str) -> Self {
@@ -26,7 +51,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 

@@ -1,27 +1,20 @@
-//! tensor_trace: SQL on llama.cpp's tensor traces, as a DuckDB extension.
+//! tensor_trace: SQL on how mixture-of-experts models use their weights, as a DuckDB extension.
 //!
-//! Bytes become typed rows in Rust, and rows become answers in the macros under `sql/`.
+//! Bytes become typed rows in Rust, and rows become answers in the macros under `sql/`. Each of
+//! these modules uses only those after it: `functions`, `host`, `render`, `simulation`, `model`,
+//! `formats`, `files`.
 
-pub mod buffers;
-pub mod cache;
-pub mod disk;
 pub mod error;
 pub mod files;
+pub mod formats;
 mod functions;
-mod help;
 mod host;
-pub mod kind;
-pub mod layout;
-mod macros;
-pub mod names;
-pub mod profile;
+pub mod model;
 pub mod render;
+pub mod simulation;
 #[cfg(test)]
 mod testing;
-pub mod trace;
 
 /// Everything that `LOAD` adds to a database.
-fn register(connection: &host::Connection) -> error::Result<()> {
-    functions::register(connection)?;
-    macros::register(connection)
-}
+const EXTENSION: host::Extension =
+    host::Extension { through_c_api: functions::register_raw, through_crate: functions::register };

@@ -4,24 +4,10 @@ import re
 
 import pytest
 
-from support.host import ROOT, connect, one, rows
-
-SOURCES = {path.name: re.sub(r"--.*", "", path.read_text()) for path in (ROOT / "sql").glob("*.sql")}
-with connect() as connection:
-    HELP = rows(connection, "SELECT name, signature, columns FROM _tt_help() WHERE name LIKE 'tt.%'")
-OF_TRACES = {
-    name: signature for name, signature, _ in HELP if "(trace" in signature and name != "tt.workspace"
-}
-ARGUMENTS = {
-    "map": "'map.json'",
-    "budgets": "[3000]",
-    "budget_bytes": "8192",
-    "blktrace": "'capture'",
-    "extents": "'small.filefrag'",
-}
-
-
-TABLES = [name for name, _, columns in HELP if name in OF_TRACES and not columns.startswith("picture")]
+from support import interface
+from support.host import one, rows
+from support.interface import MACROS as HELP
+from support.interface import OF_TRACES, TABLES
 
 
 def reader_of(name):
@@ -29,9 +15,7 @@ def reader_of(name):
 
 
 def call(name, trace):
-    required = [word for word in OF_TRACES[name].split("(", 1)[1].split(":=")[0].split(",")]
-    required = [word.strip(" )") for word in required[1 : -1 if ":=" in OF_TRACES[name] else None]]
-    return f"FROM {name}({', '.join([repr(trace), *(ARGUMENTS[word] for word in required)])})"
+    return interface.call(OF_TRACES[name], trace=trace)
 
 
 def test_help_lists_everything_public(db):
@@ -50,7 +34,7 @@ def test_help_lists_everything_public(db):
 @pytest.mark.parametrize("name", OF_TRACES)
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
-    assert len(re.findall(f'"Function": "({reader_of(name)}|_tt_folded_ops)"', plan, re.IGNORECASE)) == 1
+    assert len(re.findall(f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE)) == 1
 
 
 @pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops"}))
@@ -83,23 +67,3 @@ def test_an_empty_trace_gives_no_rows(db, here, name):
 def test_the_documented_columns_are_the_real_ones(db, here, name, columns):
     documented = [word for line in columns.splitlines() for word in line.split("\t")[0].split(", ")]
     assert [row[0] for row in rows(db, f"DESCRIBE {call(name, 'small.bin')}")] == documented
-
-
-@pytest.mark.parametrize("file", SOURCES)
-def test_no_cte_can_hide_a_users_table(file):
-    ctes = re.findall(r"(\w+) AS (?:MATERIALIZED )?\(\s*(?:SELECT|FROM|WITH)", SOURCES[file])
-    assert [name for name in ctes if not name.startswith("_tt_")] == []
-
-
-def test_no_parameter_can_replace_a_column(db, here):
-    readers = ["read_tensor_trace('small.bin')", "read_memory_map('map.json')"]
-    columns = {row[0] for reader in readers for row in rows(db, f"DESCRIBE FROM {reader}")}
-    for source in SOURCES.values():
-        for name, parameters, body in re.findall(r"MACRO ([\w.]+)\((.*?)\) AS(.*?);\n", source, re.DOTALL):
-            for parameter in re.findall(r"(?:^|,)\s*(\w+)", parameters):
-                assert parameter not in columns, name
-                # Once a macro has made such a column, a bare mention after that would be the parameter.
-                later = re.split(
-                    rf"\bAS {parameter}\b", re.sub(r"'.*?'|tt\.main\.\w+\(.*?\)", "", body), maxsplit=1
-                )[1:]
-                assert not re.search(rf"(?<![.\w])(?<!AS ){parameter}\b", "".join(later)), (name, parameter)

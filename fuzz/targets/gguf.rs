@@ -1,7 +1,7 @@
 //! GGUF headers.
 #![no_main]
 
-use tensor_trace::layout::gguf::{Header, Keep};
+use tensor_trace::formats::layout::gguf::{Header, Keep};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for keep in [Keep::Numbers, Keep::Everything] {

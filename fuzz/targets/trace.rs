@@ -2,7 +2,7 @@
 #![no_main]
 
 use tensor_trace::files::Files;
-use tensor_trace::trace::{Depth, Folder, Options, Scan, Worker};
+use tensor_trace::formats::trace::{Depth, Folder, Options, Scan, Worker};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::numbers::parse_whole;
 
@@ -24,6 +24,31 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a str, place: impl fmt::Display) ->
             path => format!("at {path}: {problem}"),
         }
     })
+}
+
+/// The keys of the object that `text` starts with. It may be cut off anywhere.
+pub fn first_keys(text: &str) -> Vec<String> {
+    struct Keys<'a>(&'a mut Vec<String>);
+
+    impl<'de> Visitor<'de> for Keys<'_> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+            while let Some(key) = object.next_key()? {
+                self.0.push(key);
+                object.next_value::<IgnoredAny>()?;
+            }
+            Ok(())
+        }
+    }
+
+    let mut keys = Vec::new();
+    let _cut_off = serde_json::Deserializer::from_str(text).deserialize_map(Keys(&mut keys));
+    keys
 }
 
 /// A whole number, also where it is written as `4096.0` or `"4096"`.

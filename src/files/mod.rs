@@ -1,5 +1,6 @@
 //! From paths to bytes: permission, globs, decompression, text encodings and mapping.
 
+mod head;
 pub mod json;
 mod mapping;
 pub mod numbers;
@@ -13,8 +14,9 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+pub use self::head::Head;
 pub use self::mapping::{Mapping, data_ranges, prefetch};
-pub use self::paths::{file_name, is_folder, is_url, natural_order, parent};
+pub use self::paths::{file_name, is_folder, is_url, parent};
 pub use self::stream::Stream;
 use crate::error::{Error, InFile, Result};
 

@@ -1,6 +1,5 @@
 //! Turns what the user typed into paths: `~`, globs and folders.
 
-use std::cmp::Ordering;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +23,7 @@ impl Files {
         if is_url(pattern) {
             return Ok(vec![pattern.to_owned()]);
         }
-        let pattern = with_home(pattern);
+        let pattern = shellexpand::tilde(pattern).into_owned();
         self.permit(&pattern)?;
         if Path::new(&pattern).exists() {
             return Ok(vec![pattern]);
@@ -68,32 +67,8 @@ fn sorted(
         let problem = format!("more files than the limit of {MAX_FILES}; narrow the pattern");
         return Err(Error::in_file(origin, problem));
     }
-    paths.sort_by(|a, b| natural_order(a, b));
+    alphanumeric_sort::sort_str_slice(&mut paths);
     Ok(paths)
-}
-
-fn with_home(path: &str) -> String {
-    match (path.strip_prefix('~'), std::env::home_dir()) {
-        (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with('/') => {
-            format!("{}{rest}", home.display())
-        }
-        _ => path.to_owned(),
-    }
-}
-
-/// Orders `token-9` before `token-10`.
-pub fn natural_order(a: &str, b: &str) -> Ordering {
-    fn pieces(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        let pieces = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-        pieces.map(|piece| match piece[0].is_ascii_digit() {
-            true => {
-                let digits = &piece[piece.iter().take_while(|digit| **digit == b'0').count()..];
-                (digits.len(), digits)
-            }
-            false => (usize::MAX, piece),
-        })
-    }
-    pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
 }
 
 pub fn is_url(path: &str) -> bool {
@@ -114,21 +89,5 @@ pub fn parent(path: &str) -> &str {
         Some(("", _)) => "/",
         Some((folder, _)) => folder,
         None => ".",
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_in_names_sort_by_value() {
-        let mut names =
-            ["token-100000.json", "token-99999.json", "token-2.json", "token-00001.json"];
-        names.sort_by(|a, b| natural_order(a, b));
-        assert_eq!(
-            names,
-            ["token-00001.json", "token-2.json", "token-99999.json", "token-100000.json"]
-        );
     }
 }

@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use super::Head;
+
 const HEAD_BYTES: u64 = 16 << 10;
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -24,7 +26,7 @@ impl Stream {
     /// Tells zstd and gzip by their first bytes. zstd's window is capped at its default, 128 MiB.
     pub fn decompressed(source: Box<dyn Read + Send>) -> io::Result<Self> {
         let raw = Self::new(source);
-        let decoder: Box<dyn Read + Send> = match raw.head() {
+        let decoder: Box<dyn Read + Send> = match raw.first_bytes() {
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
                 Box::new(zstd::Decoder::with_buffer(raw)?)
             }
@@ -35,8 +37,12 @@ impl Stream {
     }
 
     /// The first 16 KiB.
-    pub fn head(&self) -> &[u8] {
+    pub fn first_bytes(&self) -> &[u8] {
         self.head.get_ref()
+    }
+
+    pub fn head(&self) -> Head<'_> {
+        Head::of(self.first_bytes())
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -58,7 +64,7 @@ impl Stream {
     }
 
     fn is_in_head(&self) -> bool {
-        self.head.position() < self.head().len() as u64
+        self.head.position() < self.first_bytes().len() as u64
     }
 }
 

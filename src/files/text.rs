@@ -1,75 +1,41 @@
 //! Text as people save it: with a byte order mark, as UTF-16, with any line ending.
 
-use std::io::{BufRead, Read};
+use std::io::{BufRead, Cursor, Read};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use eolify::{IoExt, LF};
 
 use super::Stream;
 use crate::error::{Error, InFile, Result};
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// UTF-16 without a byte order mark shows in the zero halves of its ASCII characters.
-fn encoding(head: &[u8]) -> Option<&'static Encoding> {
-    match head {
+/// As UTF-8, with LF for every line ending.
+pub fn decoded(stream: Stream) -> Stream {
+    // Windows tools write UTF-16 without a byte order mark too, which the decoder must be told.
+    let unmarked = match stream.first_bytes() {
         [1..=0x7F, 0, 1..=0x7F, 0, ..] => Some(UTF_16LE),
         [0, 1..=0x7F, 0, 1..=0x7F, ..] => Some(UTF_16BE),
-        _ => Encoding::for_bom(head).map(|(marked, _)| marked),
-    }
+        _ => None,
+    };
+    let text = DecodeReaderBytesBuilder::new().encoding(unmarked).strip_bom(true).build(stream);
+    Stream::new(Box::new(LF::wrap_reader(text)))
 }
 
 /// The start of a file as text, unless it is binary.
-pub fn preview(head: &[u8]) -> Option<String> {
-    let text = encoding(head).unwrap_or(UTF_8).decode(head).0;
+pub(super) fn preview(head: &[u8]) -> Option<String> {
+    let start = decoded(Stream::new(Box::new(Cursor::new(head.to_vec()))));
+    let text = String::from_utf8_lossy(start.first_bytes());
     let is_binary = |c: char| c.is_ascii_control() && !matches!(c, '\t'..='\r' | '\x1a' | '\x1b');
     (!text.contains(is_binary)).then(|| text.into_owned())
-}
-
-fn as_utf8(stream: Stream) -> Stream {
-    match encoding(stream.head()) {
-        None => stream,
-        found => {
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            Stream::new(Box::new(decoder.encoding(found).strip_bom(true).build(stream)))
-        }
-    }
-}
-
-/// The same, with LF for every CRLF and CR.
-pub fn as_utf8_lines(stream: Stream) -> Stream {
-    Stream::new(Box::new(LineFeeds { text: as_utf8(stream), after_return: false }))
-}
-
-struct LineFeeds {
-    text: Stream,
-    after_return: bool,
-}
-
-impl Read for LineFeeds {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        if self.after_return && self.text.fill_buf()?.first() == Some(&b'\n') {
-            self.text.consume(1);
-        }
-        let bytes = self.text.fill_buf()?;
-        let bytes = &bytes[..bytes.len().min(buffer.len())];
-        let first_return = memchr::memchr(b'\r', bytes);
-        let len = first_return.map_or(bytes.len(), |at| at + 1);
-        buffer[..len].copy_from_slice(&bytes[..len]);
-        if let Some(at) = first_return {
-            buffer[at] = b'\n';
-        }
-        self.after_return = first_return.is_some();
-        self.text.consume(len);
-        Ok(len)
-    }
 }
 
 /// The whole text, with invalid UTF-8 replaced.
 pub fn read_all(path: &str, stream: Stream, max_megabytes: u64) -> Result<String> {
     let max_bytes = max_megabytes * 1_000_000;
     let mut bytes = Vec::new();
-    as_utf8(stream).take(max_bytes + 1).read_to_end(&mut bytes).in_file(path)?;
+    decoded(stream).take(max_bytes + 1).read_to_end(&mut bytes).in_file(path)?;
     let too_long = || Error::in_file(path, format!("over the limit of {max_megabytes} MB of text"));
     let replacements = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
     if (bytes.len() + 2 * replacements) as u64 > max_bytes {
@@ -89,7 +55,7 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(path: &str, stream: Stream) -> Self {
-        Self { path: path.to_owned(), stream: as_utf8_lines(stream), line: Vec::new(), number: 0 }
+        Self { path: path.to_owned(), stream: decoded(stream), line: Vec::new(), number: 0 }
     }
 
     /// The next line, without its LF, CRLF or CR.

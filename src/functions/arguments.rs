@@ -1,7 +1,10 @@
 //! Checks of what users pass.
 
 use crate::error::{Error, Result};
-use crate::host::Value;
+use crate::formats::trace::PassKind;
+use crate::host::{Input, Value};
+
+pub const PASS_KINDS: &str = "use any of 'warmup', 'prompt' and 'decode'";
 
 /// One text, or a list of at least one.
 pub fn texts(value: &Value) -> Option<Vec<String>> {
@@ -17,6 +20,28 @@ pub fn paths(function: &str, value: &Value) -> Result<Vec<String>> {
     texts(value).ok_or_else(|| Error::new(problem()))
 }
 
+/// `None` where `passes` is left out.
+pub fn pass_kinds(passes: &Value) -> Result<Option<Vec<PassKind>>> {
+    match texts(passes).and_then(|names| names.iter().map(|name| PassKind::named(name)).collect()) {
+        None if !passes.is_null() => Err(Error::new(format!(
+            "unknown pass kind in passes := {}; {PASS_KINDS}",
+            as_sql(passes)
+        ))),
+        kinds => Ok(kinds),
+    }
+}
+
+pub fn keys<T: FromIterator<i64>>(lists: &Input, row: usize) -> Result<Option<T>> {
+    let Some((items, range)) = lists.list(row) else { return Ok(None) };
+    let numbers = range.map(|at| items.bigint(at)).collect::<Option<_>>();
+    numbers.map(Some).ok_or_else(|| Error::new("a cache key is NULL; filter those out of the list"))
+}
+
+pub fn slot_count(slots: i64) -> Result<usize> {
+    usize::try_from(slots)
+        .map_err(|_| Error::new(format!("slots is {slots}; it can't be negative")))
+}
+
 /// A value as the user would have typed it.
 pub fn as_sql(value: &Value) -> String {
     match value {
@@ -24,6 +49,11 @@ pub fn as_sql(value: &Value) -> String {
         Value::String(text) => quote(text),
         Value::Array(items) => {
             format!("[{}]", items.iter().map(as_sql).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(fields) => {
+            let fields =
+                fields.iter().map(|(name, field)| format!("{}: {}", quote(name), as_sql(field)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),
     }

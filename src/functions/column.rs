@@ -1,7 +1,10 @@
 //! A result column, declared once: its name, type, meaning and how to fill it.
 
-use crate::help::{Help, one_line};
-use crate::host::SqlType;
+use crate::functions::help::{Help, one_line};
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::host::{Output, SqlType};
 
 pub struct Column<Fill> {
     pub name: &'static str,
@@ -12,11 +15,11 @@ pub struct Column<Fill> {
 
 /// Declares columns over rows of one type, as `/// meaning` and `name: Type = |row| value`.
 macro_rules! columns {
-    ($row:ty; $($(#[doc = $meaning:literal])+ $name:ident: $cell:ty = |$it:pat_param| $value:expr,)+) => {
+    ($row:ty; $($(#[doc = $meaning:literal])* $name:ident: $cell:ty = |$it:pat_param| $value:expr,)+) => {
         &[$($crate::functions::column::Column {
             name: stringify!($name),
             sql_type: <$cell as $crate::host::Cell>::TYPE,
-            meaning: concat!($($meaning),+),
+            meaning: concat!($($meaning),*),
             fill: |rows: &[$row], output: &mut $crate::host::Output| {
                 output.extend(rows.iter().map(|$it| $value));
             },
@@ -47,5 +50,52 @@ impl About {
             example: self.example.to_owned(),
             columns: columns.map(describe).collect(),
         }
+    }
+}
+
+pub type Columns<Row> = &'static [Column<fn(&[Row], &mut Output)>];
+
+/// The fields of the structs in a list that a scalar function gives.
+pub struct Fields<Row: 'static> {
+    /// Of the list.
+    pub sql_type: SqlType,
+    pub columns: Columns<Row>,
+}
+
+/// Declares those as [`columns`] does, where their meanings may be left out.
+macro_rules! fields {
+    ($row:ty; $($(#[doc = $meaning:literal])* $name:ident: $cell:ty = |$it:pat_param| $value:expr,)+) => {
+        $crate::functions::column::Fields::<$row> {
+            sql_type: $crate::host::SqlType::List(&$crate::host::SqlType::Struct(&[
+                $((stringify!($name), <$cell as $crate::host::Cell>::TYPE)),+
+            ])),
+            columns: columns! { $row; $($(#[doc = $meaning])* $name: $cell = |$it| $value,)+ },
+        }
+    };
+}
+
+impl<Row> Fields<Row> {
+    /// Gives a list for each row, whose items `add` appends.
+    #[inline]
+    pub fn each_row(
+        &self,
+        rows: Range<usize>,
+        output: &mut Output,
+        mut add: impl FnMut(usize, &mut Vec<Row>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut items, mut lengths) =
+            (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for row in rows {
+            let before = items.len();
+            add(row, &mut items)?;
+            lengths.push(items.len() - before);
+        }
+        output.fill_lists(&lengths, |fields| {
+            self.columns
+                .iter()
+                .zip(fields)
+                .for_each(|(column, field)| (column.fill)(&items, field));
+        });
+        Ok(())
     }
 }

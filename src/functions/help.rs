@@ -1,41 +1,17 @@
-//! `_tt_help()`, behind `tt.help()` and the reference page.
+//! What `tt.help()` and the reference page say about a function or macro.
 
-use super::column::About;
-use super::reader::{Columns, Reader, Rows, all_of};
-use crate::error::Result;
-use crate::help::Help;
-use crate::host::{Call, SqlType};
+#[derive(Clone, Debug, Default)]
+pub struct Help {
+    pub topic: String,
+    pub name: String,
+    pub signature: String,
+    pub description: String,
+    pub example: String,
+    /// Each column's name, with its type where that is declared, and its meaning.
+    pub columns: Vec<(String, String)>,
+}
 
-pub struct ListHelp;
-
-impl Reader for ListHelp {
-    type Row = Help;
-    const NAME: &'static str = "_tt_help";
-    const ABOUT: About = About {
-        parameters: "",
-        description: "The documentation of every public function and macro.",
-        example: "FROM _tt_help()",
-    };
-    const POSITIONAL: &'static [SqlType] = &[];
-    const TYPICAL_ROWS: u64 = 60;
-    const COLUMNS: Columns<Help> = columns! { Help;
-        /// The section of the reference.
-        topic: &str = |help| help.topic.as_str(),
-        /// As it is called.
-        name: &str = |help| help.name.as_str(),
-        /// With parameters and defaults.
-        signature: &str = |help| help.signature.as_str(),
-        /// What it gives.
-        description: &str = |help| help.description.as_str(),
-        /// A whole statement.
-        example: &str = |help| help.example.as_str(),
-        /// A line for each column or group of columns, with a tab before the meaning.
-        columns: &str = |help| {
-            help.columns.iter().map(|(name, meaning)| format!("{name}\t{meaning}\n")).collect::<String>()
-        },
-    };
-
-    fn rows(_: &Call, _: &[String]) -> Result<Rows<Help>> {
-        all_of(super::all_help().collect())
-    }
+/// Joins the lines of a comment into one.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -17,23 +17,26 @@ const SECOND_BLOCK_SINCE: [u32; 3] = [1, 5, 6];
 const SECOND_BLOCK_END: usize = offset_of!(Table, duckdb_vector_copy_sel);
 
 static HAS_SECOND_BLOCK: OnceLock<bool> = OnceLock::new();
+static PADDED: OnceLock<Table> = OnceLock::new();
 
 /// Whether client contexts and the host's file system can be used.
 pub fn has_second_block() -> bool {
     HAS_SECOND_BLOCK.get() == Some(&true)
 }
 
+/// Gives `access` again, leading to a copy of the table that is padded to the length which the
+/// bindings read.
+///
 /// # Safety
 /// `info` and `access` must come from the host's call of the entry point.
 pub unsafe fn start(
     info: ffi::duckdb_extension_info,
     access: &ffi::duckdb_extension_access,
-) -> Result<()> {
+) -> Result<ffi::duckdb_extension_access> {
     let unsupported = || Error::new("tensor_trace needs DuckDB 1.4 or later");
     let get_api = access.get_api.ok_or_else(unsupported)?;
     // SAFETY: the host's table is at least as long as the blocks that its version has, and a table
-    // of zeros is a table of `None`s. The bindings read a whole table, so they get our padded copy,
-    // which travels to `pass_table_through` in the place of `info`.
+    // of zeros is a table of `None`s.
     unsafe {
         let host_table = get_api(info, c_string(BASE_VERSION).as_ptr()).cast::<u8>();
         if host_table.is_null() {
@@ -45,18 +48,15 @@ pub unsafe fn start(
         if *HAS_SECOND_BLOCK.get_or_init(|| is_at_least(&version, SECOND_BLOCK_SINCE)) {
             host_table.copy_to((&raw mut table).cast(), SECOND_BLOCK_END);
         }
-        let access = ffi::duckdb_extension_access { get_api: Some(pass_table_through), ..*access };
-        ffi::duckdb_rs_extension_api_init((&raw mut table).cast(), &access, BASE_VERSION)
-            .map_err(Error::new)?;
+        PADDED.get_or_init(|| table);
+        let access = ffi::duckdb_extension_access { get_api: Some(padded_table), ..*access };
+        ffi::duckdb_rs_extension_api_init(info, &access, BASE_VERSION).map_err(Error::new)?;
+        Ok(access)
     }
-    Ok(())
 }
 
-extern "C" fn pass_table_through(
-    table: ffi::duckdb_extension_info,
-    _version: *const c_char,
-) -> *const c_void {
-    table.cast()
+extern "C" fn padded_table(_: ffi::duckdb_extension_info, _: *const c_char) -> *const c_void {
+    PADDED.get().map_or(std::ptr::null(), |table| std::ptr::from_ref(table).cast())
 }
 
 /// A development build (`v1.5.6-dev12`) comes before its release.

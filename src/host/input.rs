@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use libduckdb_sys as ffi;
 
-use super::text::Label;
+use super::text::RawText;
 use super::types::LogicalType;
 use super::{Value, take_c_string};
 use crate::error::{Error, Result};
@@ -23,8 +23,19 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     /// # Safety
+    /// `chunk` must be a flat chunk that outlives `'a`.
+    pub(super) unsafe fn all_of(chunk: ffi::duckdb_data_chunk) -> Vec<Self> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let rows = ffi::duckdb_data_chunk_get_size(chunk) as usize;
+            let column = |index| Self::new(ffi::duckdb_data_chunk_get_vector(chunk, index), rows);
+            (0..ffi::duckdb_data_chunk_get_column_count(chunk)).map(column).collect()
+        }
+    }
+
+    /// # Safety
     /// `raw` must be a flat vector of `len` rows that outlives `'a`.
-    pub(super) unsafe fn new(raw: ffi::duckdb_vector, len: usize) -> Self {
+    unsafe fn new(raw: ffi::duckdb_vector, len: usize) -> Self {
         // SAFETY: the children of a flat vector are flat, with the lengths asked for here.
         unsafe {
             let sql_type = LogicalType(ffi::duckdb_vector_get_column_type(raw));
@@ -45,7 +56,10 @@ impl<'a> Input<'a> {
                 _ => Vec::new(),
             };
             let data = match type_id {
-                ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => std::ptr::null(),
+                ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_ARRAY
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_UNION
+                | ffi::DUCKDB_TYPE_DUCKDB_TYPE_INVALID => std::ptr::null(),
                 _ => ffi::duckdb_vector_get_data(raw).cast_const().cast(),
             };
             let validity = ffi::duckdb_vector_get_validity(raw);
@@ -59,21 +73,19 @@ impl<'a> Input<'a> {
 
     #[inline]
     pub fn text(&self, row: usize) -> Option<&'a str> {
-        let text = self.cell::<Label>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, row)?;
+        let text = self.cell::<RawText>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, row)?;
         // SAFETY: a valid row's text lives as long as its vector, and a VARCHAR is UTF-8.
         Some(unsafe { std::str::from_utf8_unchecked(text.bytes()) })
-    }
-
-    /// Quick where both rows are copies of one constant.
-    #[inline]
-    pub fn is_same_text(&self, row: usize, other: usize) -> bool {
-        let label = |row| self.cell::<Label>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, row);
-        label(row) == label(other) || self.text(row) == self.text(other)
     }
 
     #[inline]
     pub fn boolean(&self, row: usize) -> Option<bool> {
         self.cell::<u8>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN, row).map(|byte| *byte != 0)
+    }
+
+    #[inline]
+    pub fn smallint(&self, row: usize) -> Option<i16> {
+        self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT, row).copied()
     }
 
     #[inline]
@@ -86,11 +98,31 @@ impl<'a> Input<'a> {
         self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT, row).copied()
     }
 
+    #[inline]
+    pub fn double(&self, row: usize) -> Option<f64> {
+        self.cell(ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE, row).copied()
+    }
+
     /// The vector that holds a list's items, and this row's share of it.
     pub fn list(&self, row: usize) -> Option<(&Self, Range<usize>)> {
         let entry = self.cell::<ffi::duckdb_list_entry>(ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST, row)?;
         let start = entry.offset as usize;
         Some((&self.children[0].1, start..start + entry.length as usize))
+    }
+
+    /// Each item of a list, as its vector and row. NULL has none.
+    pub fn items(&self, row: usize) -> impl Iterator<Item = (&Self, usize)> {
+        self.list(row).into_iter().flat_map(|(items, rows)| rows.map(move |row| (items, row)))
+    }
+
+    pub fn field(&self, name: &str) -> &Self {
+        let field = self.children.iter().find(|(known, _)| known == name);
+        &field.unwrap_or_else(|| panic!("a struct lacks the field {name}")).1
+    }
+
+    /// A struct's, whatever its rows hold.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.children.iter().map(|(name, _)| name.as_str())
     }
 
     /// Copies a row out, whatever its type.
@@ -100,10 +132,10 @@ impl<'a> Input<'a> {
             _ if !self.is_valid(row) => Value::Null,
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN => self.boolean(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT => self.cell::<i8>(id, row).copied().into(),
-            ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT => self.cell::<i16>(id, row).copied().into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT => self.smallint(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER => self.integer(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT => self.bigint(row).into(),
-            ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE => self.cell::<f64>(id, row).copied().into(),
+            ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE => self.double(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR => self.text(row).into(),
             ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST => match self.list(row) {
                 Some((items, rows)) => rows.map(|row| items.value(row)).collect::<Result<_>>()?,

@@ -3,9 +3,11 @@
 
 mod api;
 mod connection;
+mod entry;
 mod file_system;
 mod input;
 mod output;
+mod public_scalar;
 mod replacement;
 mod scalar;
 mod structs;
@@ -19,46 +21,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use libduckdb_sys as ffi;
 
-pub use self::connection::Connection;
+pub use self::connection::RawConnection;
+pub use self::entry::Extension;
 pub use self::input::Input;
 pub use self::output::{Cell, List, Output};
+pub use self::public_scalar::{Plain, RowFunction, register_row_function};
 pub use self::scalar::ScalarFunction;
-pub use self::structs::Structs;
 pub use self::table::{Call, TableFunction};
 pub use self::text::{Label, Text};
 pub use self::types::SqlType;
 pub use self::value::Value;
-use crate::error::{Error, Result};
-
-/// What DuckDB calls on `LOAD`.
-///
-/// # Safety
-/// `info` and `access` must be those that DuckDB passes to an extension's entry point.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensor_trace_init_c_api(
-    info: ffi::duckdb_extension_info,
-    access: *const ffi::duckdb_extension_access,
-) -> bool {
-    // SAFETY: the host's access table is valid for the whole call.
-    let access = unsafe { &*access };
-    let load = || {
-        // SAFETY: as this function requires. The connection is dropped before returning, since one
-        // that is kept would hold the user's database open for good.
-        unsafe {
-            api::start(info, access)?;
-            let database = access.get_database.and_then(|get| get(info).as_ref());
-            let database = *database.ok_or_else(|| Error::new("DuckDB gave no database"))?;
-            crate::register(&Connection::open(database)?)
-        }
-    };
-    let report = |message| {
-        if let Some(set_error) = access.set_error {
-            // SAFETY: the host copies the message.
-            unsafe { set_error(info, message) }
-        }
-    };
-    guard(load, report)
-}
+use crate::error::Result;
 
 /// Runs a callback's work, and reports its error or panic: neither may unwind into the host.
 fn guard(work: impl FnOnce() -> Result<()>, report: impl FnOnce(*const c_char)) -> bool {

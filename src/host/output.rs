@@ -32,7 +32,10 @@ pub unsafe trait Cell {
     type Stored;
 
     /// `None` is NULL.
-    fn store(self, output: &mut Output) -> Option<Self::Stored>;
+    ///
+    /// # Safety
+    /// `output` must be of `TYPE`, and the result may go nowhere else: it can point into its vector.
+    unsafe fn store(self, output: &mut Output) -> Option<Self::Stored>;
 }
 
 impl Output<'_> {
@@ -129,7 +132,7 @@ macro_rules! stored_as_is {
             type Stored = Self;
 
             #[inline]
-            fn store(self, _: &mut Output) -> Option<Self> {
+            unsafe fn store(self, _: &mut Output) -> Option<Self> {
                 Some(self)
             }
         }
@@ -147,8 +150,9 @@ unsafe impl<T: Cell> Cell for Option<T> {
     type Stored = T::Stored;
 
     #[inline(always)]
-    fn store(self, output: &mut Output) -> Option<T::Stored> {
-        self?.store(output)
+    unsafe fn store(self, output: &mut Output) -> Option<T::Stored> {
+        // SAFETY: as the caller promises.
+        unsafe { self?.store(output) }
     }
 }
 
@@ -165,7 +169,7 @@ where
     type Stored = ffi::duckdb_list_entry;
 
     #[inline]
-    fn store(self, output: &mut Output) -> Option<Self::Stored> {
+    unsafe fn store(self, output: &mut Output) -> Option<Self::Stored> {
         let offset = output.list_items as u64;
         for item in self.0 {
             output.list_bytes.extend_from_slice(item.as_bytes());

@@ -4,12 +4,12 @@ use std::ffi::{c_char, c_void};
 
 use libduckdb_sys as ffi;
 
-use super::{Connection, boxed, c_string, copy_c_string, drop_boxed, guard};
+use super::{RawConnection, boxed, c_string, copy_c_string, drop_boxed, guard};
 
 /// Gives the table function, if any, to call with the unknown name as its argument.
 type Choose = fn(&str) -> Option<&'static str>;
 
-impl Connection {
+impl RawConnection {
     pub fn register_table_fallback(&self, choose: Choose) {
         let (choose, drop) = (boxed(choose), drop_boxed::<Choose>);
         // SAFETY: the database handle is valid while loading.

@@ -1,10 +1,10 @@
-//! Scalar functions.
+//! The scalar functions behind the macros. They see NULLs and any type, which `VScalar` can't.
 
 use libduckdb_sys as ffi;
 
 use super::connection::succeeded;
 use super::types::LogicalType;
-use super::{Connection, Input, Output, SqlType, c_string, guard};
+use super::{Input, Output, RawConnection, SqlType, c_string, guard};
 use crate::error::Result;
 
 pub struct ScalarFunction {
@@ -15,7 +15,7 @@ pub struct ScalarFunction {
     pub run: fn(&[Input], &mut Output) -> Result<()>,
 }
 
-impl Connection {
+impl RawConnection {
     pub fn register_scalar(&self, function: &'static ScalarFunction) -> Result<()> {
         // SAFETY: the host copies names and types, and the declaration that it keeps is static.
         let state = unsafe {
@@ -49,9 +49,7 @@ unsafe extern "C" fn call(
             let function =
                 &*ffi::duckdb_scalar_function_get_extra_info(info).cast::<ScalarFunction>();
             let rows = ffi::duckdb_data_chunk_get_size(chunk) as usize;
-            let arguments: Vec<_> = (0..ffi::duckdb_data_chunk_get_column_count(chunk))
-                .map(|index| Input::new(ffi::duckdb_data_chunk_get_vector(chunk, index), rows))
-                .collect();
+            let arguments = Input::all_of(chunk);
             let mut output = Output::new(result, function.returns, rows);
             (function.run)(&arguments, &mut output)?;
             assert_eq!(output.finish(), rows, "{} left rows out", function.name);

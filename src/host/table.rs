@@ -4,7 +4,7 @@ use libduckdb_sys as ffi;
 
 use super::connection::succeeded;
 use super::types::LogicalType;
-use super::{Connection, Output, SqlType, Value, boxed, c_string, drop_boxed, guard};
+use super::{Output, RawConnection, SqlType, Value, boxed, c_string, drop_boxed, guard};
 use super::{file_system, value};
 use crate::error::Result;
 use crate::files::Files;
@@ -50,7 +50,7 @@ struct Execution<T: TableFunction> {
     types: Vec<SqlType>,
 }
 
-impl Connection {
+impl RawConnection {
     pub fn register_table<T: TableFunction>(&self) -> Result<()> {
         // SAFETY: the host copies names and types.
         let state = unsafe {

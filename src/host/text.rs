@@ -11,27 +11,34 @@ const HEAP_BLOCK_BYTES: usize = 16 << 10;
 /// A string ready to be put in a vector: `duckdb_string_t`, as two words that can stay in
 /// registers. The length comes first. Up to 12 bytes follow in place, padded with zeros; a longer
 /// string has its first four bytes there, and then its address.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// It is no [`Cell`], so one that points into a vector can't be put in another.
+#[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Label {
+pub struct RawText {
     head: u64,
     tail: u64,
 }
 
-const _: () = assert!(size_of::<Label>() == size_of::<ffi::duckdb_string_t>());
+const _: () = assert!(size_of::<RawText>() == size_of::<ffi::duckdb_string_t>());
 const _: () = assert!(cfg!(target_endian = "little"));
+
+/// A text that lasts for ever, and so may go into any vector as it is.
+#[derive(Clone, Copy)]
+pub struct Label(RawText);
 
 impl Label {
     pub fn new(text: &'static str) -> Self {
-        Self::pointing_at(text.as_bytes())
+        Self(RawText::pointing_at(text.as_bytes()))
     }
 
     /// A label of at most 12 bytes, made at compile time.
     pub const fn short(text: &'static str) -> Self {
         assert!(text.len() <= INLINE_BYTES);
-        Self::inline(first_word(text.as_bytes()), text.len())
+        Self(RawText::inline(first_word(text.as_bytes()), text.len()))
     }
+}
 
+impl RawText {
     #[inline(always)]
     const fn inline(text: u128, len: usize) -> Self {
         Self { head: (text as u64) << 32 | len as u64, tail: (text >> 32) as u64 }
@@ -55,12 +62,12 @@ impl Label {
     }
 
     /// # Safety
-    /// A long string's bytes must still be where the label points.
+    /// A long string's bytes must still be where it points.
     #[inline]
     pub(super) unsafe fn bytes(&self) -> &[u8] {
         let len = self.head as u32 as usize;
         let in_place = std::ptr::from_ref(self).cast::<u8>().wrapping_add(4);
-        // SAFETY: a short string lies inside the label, and the caller vouches for a long one.
+        // SAFETY: a short string lies in place, and the caller vouches for a long one.
         unsafe {
             std::slice::from_raw_parts(
                 if len <= INLINE_BYTES { in_place } else { self.address() },
@@ -86,9 +93,9 @@ pub(super) struct TextHeap {
 
 impl Output<'_> {
     #[inline]
-    fn keep(&mut self, bytes: &[u8]) -> Label {
+    fn keep(&mut self, bytes: &[u8]) -> RawText {
         if bytes.len() <= INLINE_BYTES {
-            return Label::pointing_at(bytes);
+            return RawText::pointing_at(bytes);
         }
         if self.heap.room < bytes.len() {
             self.grow_heap(bytes.len());
@@ -101,12 +108,12 @@ impl Output<'_> {
         };
         self.heap.room -= bytes.len();
         kept.copy_from_slice(bytes);
-        Label::pointing_at(kept)
+        RawText::pointing_at(kept)
     }
 
     /// Finds the end, checks for ASCII and copies, all in words of 16 bytes.
     #[inline(always)]
-    fn keep_padded(&mut self, field: &[u8; PADDED_BYTES]) -> Label {
+    fn keep_padded(&mut self, field: &[u8; PADDED_BYTES]) -> RawText {
         const LOW_BITS: u128 = u128::from_ne_bytes([0x01; 16]);
         const HIGH_BITS: u128 = LOW_BITS << 7;
         if self.heap.room < PADDED_BYTES {
@@ -124,14 +131,14 @@ impl Output<'_> {
                 break;
             }
             if len <= INLINE_BYTES {
-                return Label::inline(text, len);
+                return RawText::inline(text, len);
             }
             // SAFETY: the heap has room for the whole field, and lives as long as the vector.
             unsafe {
                 start.add(at).cast::<[u8; 16]>().write(text.to_le_bytes());
                 if ends != 0 {
                     self.heap = TextHeap { next: start.add(len), room: self.heap.room - len };
-                    return Label::outside(first, len, start);
+                    return RawText::outside(first, len, start);
                 }
             }
         }
@@ -140,7 +147,7 @@ impl Output<'_> {
 
     /// Checks a copy, since a mapped file may change between two looks.
     #[cold]
-    fn keep_lossy(&mut self, bytes: &[u8]) -> Label {
+    fn keep_lossy(&mut self, bytes: &[u8]) -> RawText {
         self.keep(String::from_utf8_lossy(&Vec::from(bytes)).as_bytes())
     }
 
@@ -151,14 +158,14 @@ impl Output<'_> {
         assert!(u32::try_from(at_least).is_ok(), "a value is over DuckDB's limit of 4 GiB");
         let blank = vec![b' '; at_least.max(HEAP_BLOCK_BYTES)];
         assert!(matches!(self.sql_type, SqlType::Varchar | SqlType::Blob) && self.capacity() > 0);
-        // SAFETY: the vector holds labels, and has a first row.
+        // SAFETY: the vector holds strings, and has a first row.
         unsafe {
-            let first_row = ffi::duckdb_vector_get_data(self.raw).cast::<Label>();
-            let saved = first_row.cast::<std::mem::MaybeUninit<Label>>().read();
+            let first_row = ffi::duckdb_vector_get_data(self.raw).cast::<RawText>();
+            let saved = first_row.cast::<std::mem::MaybeUninit<RawText>>().read();
             let (text, len) = (blank.as_ptr().cast(), blank.len() as u64);
             ffi::duckdb_vector_assign_string_element_len(self.raw, 0, text, len);
             self.heap = TextHeap { next: (*first_row).address(), room: blank.len() };
-            first_row.cast::<std::mem::MaybeUninit<Label>>().write(saved);
+            first_row.cast::<std::mem::MaybeUninit<RawText>>().write(saved);
         }
     }
 }
@@ -172,16 +179,16 @@ pub enum Text<'a> {
     Padded(&'a [u8; PADDED_BYTES]),
 }
 
-macro_rules! stored_as_label {
+macro_rules! stored_as_text {
     ($($rust:ty => $sql:ident, |$value:ident, $output:pat_param| $label:expr;)*) => {$(
-        // SAFETY: `Label` is the host's layout, zeros are the empty string, and a VARCHAR gets
+        // SAFETY: `RawText` is the host's layout, zeros are the empty string, and a VARCHAR gets
         // nothing but UTF-8.
         unsafe impl Cell for $rust {
             const TYPE: SqlType = SqlType::$sql;
-            type Stored = Label;
+            type Stored = RawText;
 
             #[inline(always)]
-            fn store(self, $output: &mut Output) -> Option<Label> {
+            unsafe fn store(self, $output: &mut Output) -> Option<RawText> {
                 let $value = self;
                 Some($label)
             }
@@ -189,13 +196,13 @@ macro_rules! stored_as_label {
     )*};
 }
 
-stored_as_label! {
-    Label => Varchar, |label, _| label;
+stored_as_text! {
+    Label => Varchar, |label, _| label.0;
     &str => Varchar, |text, output| output.keep(text.as_bytes());
     String => Varchar, |text, output| output.keep(text.as_bytes());
     Vec<u8> => Blob, |bytes, output| output.keep(&bytes);
     Text<'_> => Varchar, |text, output| match text {
-        Text::Label(label) => label,
+        Text::Label(label) => label.0,
         Text::Lossy(bytes) => output.keep_lossy(bytes),
         Text::Padded(field) => output.keep_padded(field),
     };
@@ -204,7 +211,8 @@ stored_as_label! {
 impl Output<'_> {
     /// Adds the same text to many rows, and stores it once.
     pub fn repeat(&mut self, text: &str, rows: usize) {
-        let label = self.keep(text.as_bytes());
+        // As a label it stays inside this call, and goes only into the vector that holds its bytes.
+        let label = Label(self.keep(text.as_bytes()));
         self.extend(std::iter::repeat_n(label, rows));
     }
 }

@@ -18,8 +18,7 @@ pub enum SqlType {
     Varchar,
     Blob,
     List(&'static SqlType),
-    /// A struct with these fields.
-    BigInts(&'static [&'static str]),
+    Struct(&'static [(&'static str, SqlType)]),
 }
 
 impl fmt::Display for SqlType {
@@ -31,42 +30,50 @@ impl fmt::Display for SqlType {
     }
 }
 
+impl SqlType {
+    pub(super) fn id(self) -> ffi::duckdb_type {
+        match self {
+            Self::Any => ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY,
+            Self::Boolean => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN,
+            Self::TinyInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT,
+            Self::SmallInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT,
+            Self::Integer => ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER,
+            Self::BigInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT,
+            Self::UBigInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_UBIGINT,
+            Self::Double => ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE,
+            Self::Varchar => ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR,
+            Self::Blob => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB,
+            Self::List(_) => ffi::DUCKDB_TYPE_DUCKDB_TYPE_LIST,
+            Self::Struct(_) => ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT,
+        }
+    }
+}
+
 /// An owned handle to a type of the host's.
 pub(super) struct LogicalType(pub ffi::duckdb_logical_type);
 
 impl From<SqlType> for LogicalType {
     fn from(sql_type: SqlType) -> Self {
-        let id = match sql_type {
-            SqlType::Any => ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY,
-            SqlType::Boolean => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN,
-            SqlType::TinyInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_TINYINT,
-            SqlType::SmallInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_SMALLINT,
-            SqlType::Integer => ffi::DUCKDB_TYPE_DUCKDB_TYPE_INTEGER,
-            SqlType::BigInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT,
-            SqlType::UBigInt => ffi::DUCKDB_TYPE_DUCKDB_TYPE_UBIGINT,
-            SqlType::Double => ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE,
-            SqlType::Varchar => ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR,
-            SqlType::Blob => ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB,
-            SqlType::BigInts(names) => {
-                let (names, field): (Vec<_>, _) = (
-                    names.iter().map(|name| super::c_string(name)).collect(),
-                    Self::from(SqlType::BigInt),
-                );
-                let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-                let (mut types, count) = (vec![field.0; names.len()], names.len() as u64);
+        match sql_type {
+            SqlType::Struct(fields) => {
+                let owned =
+                    |(name, field): &(&str, SqlType)| (super::c_string(name), Self::from(*field));
+                let fields: Vec<_> = fields.iter().map(owned).collect();
+                let (mut names, mut types): (Vec<_>, Vec<_>) =
+                    fields.iter().map(|(name, field)| (name.as_ptr(), field.0)).unzip();
+                let count = fields.len() as u64;
                 // SAFETY: both arrays have `count` items, which the host copies.
-                return Self(unsafe {
-                    ffi::duckdb_create_struct_type(types.as_mut_ptr(), pointers.as_mut_ptr(), count)
-                });
+                Self(unsafe {
+                    ffi::duckdb_create_struct_type(types.as_mut_ptr(), names.as_mut_ptr(), count)
+                })
             }
+            // SAFETY: the host copies the item type.
             SqlType::List(item) => {
-                let item = Self::from(*item);
-                // SAFETY: the host copies the item type.
-                return Self(unsafe { ffi::duckdb_create_list_type(item.0) });
+                Self(unsafe { ffi::duckdb_create_list_type(Self::from(*item).0) })
             }
-        };
-        // SAFETY: each of these ids names a type without parameters.
-        Self(unsafe { ffi::duckdb_create_logical_type(id) })
+            // SAFETY: the other types have no parameters.
+            simple => Self(unsafe { ffi::duckdb_create_logical_type(simple.id()) }),
+        }
     }
 }
 

@@ -2,7 +2,12 @@
 
 import re
 
-from support.host import rows
+from support.host import connect, rows
+
+with connect() as _connection:
+    MACROS = rows(_connection, "SELECT name, signature, columns FROM _tt_help() WHERE name LIKE 'tt.%'")
+OF_TRACES = {name: text for name, text, _ in MACROS if "(trace" in text and name != "tt.workspace"}
+TABLES = [name for name, _, columns in MACROS if name in OF_TRACES and not columns.startswith("picture")]
 
 # What the functions are given, from the files of `support.small`.
 ARGUMENTS = {

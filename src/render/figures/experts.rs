@@ -1,5 +1,7 @@
 //! Layer by expert.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 
 use super::canvas::{Canvas, cell_ticks};
@@ -16,7 +18,8 @@ pub struct Experts;
 pub struct Row {
     layer_id: i64,
     expert_id: i64,
-    token_share: f64,
+    token_count: f64,
+    token_share: Option<f64>,
 }
 
 impl Figure for Experts {
@@ -31,15 +34,17 @@ impl Figure for Experts {
             all().map(id).filter(|id| *id < MOST_CELLS_A_SIDE).fold(0, i64::max) as usize + 1
         };
         let (layers, experts) = (count(|row| row.layer_id), count(|row| row.expert_id));
-        let scale = Scale::linear(0.0, all().map(|row| row.token_share).fold(0.0, f64::max));
-        for panel in panels {
+        let knows_tokens = all().all(|row| row.token_share.is_some());
+        let shares: Vec<_> = panels.iter().map(|panel| shares(&panel.rows, knows_tokens)).collect();
+        let scale = Scale::linear(0.0, shares.iter().flatten().copied().fold(0.0, f64::max));
+        for (panel, shares) in panels.iter().zip(shares) {
             let mut grid = vec![vec![scale.colour(0.0); experts]; layers];
-            for row in &panel.rows {
+            for (row, share) in panel.rows.iter().zip(shares) {
                 if let Some(cell) = grid
                     .get_mut(row.layer_id as usize)
                     .and_then(|line| line.get_mut(row.expert_id as usize))
                 {
-                    *cell = scale.colour(row.token_share);
+                    *cell = scale.colour(share);
                 }
             }
             canvas.panel(panel);
@@ -58,6 +63,19 @@ impl Figure for Experts {
                 cell_ticks(0, layers, 32).map(|(place, label)| (1.0 - place, label)),
             );
         }
-        canvas.colour_bar(scale, "Share of passes that choose the expert", "never chosen");
+        let legend = match knows_tokens {
+            true => "Share of tokens that choose the expert",
+            false => "Share of the layer's choices",
+        };
+        canvas.colour_bar(scale, legend, "never chosen");
     }
+}
+
+fn shares(rows: &[Row], knows_tokens: bool) -> Vec<f64> {
+    let mut choices = HashMap::<i64, f64>::new();
+    rows.iter().for_each(|row| *choices.entry(row.layer_id).or_default() += row.token_count);
+    let of_choices = |row: &Row| row.token_count / choices[&row.layer_id];
+    rows.iter()
+        .map(|row| row.token_share.filter(|_| knows_tokens).unwrap_or(of_choices(row)))
+        .collect()
 }

@@ -58,7 +58,7 @@ fn lay_out<F: Figure>(panels: &Value) -> Result<Canvas> {
         .map_err(|error| Error::new(format!("can't draw these rows: {error}")))?
         .unwrap_or_default();
     panels.retain(|panel| !panel.rows.is_empty());
-    panels.sort_by(|a, b| crate::files::natural_order(&a.run, &b.run));
+    panels.sort_by(|a, b| alphanumeric_sort::compare_str(&a.run, &b.run));
     if panels.len() > MAX_PANELS {
         return Err(Error::new(format!(
             "{} runs are over the limit of {MAX_PANELS} panels; name fewer",

@@ -4,7 +4,8 @@ import { byId } from "./dom.js";
 /** @typedef {import("./dom.js").Row} Row */
 /** @typedef {{layer_id: number, expert_id: number, token_share: number}} Expert */
 /** @typedef {{range_id: number, access_count: number, bytes_read: number}} Heat */
-/** @typedef {{range_id: number, tensor_name: string, expert_id: number | null, shard: number, offset_start: number, offset_end: number}} Span */
+/** @typedef {{packed: string}} Column */
+/** @typedef {{range_id: number, is_row: boolean, tensor_name: string, expert_id: number | null, shard: number, offset_start: number, offset_end: number}} Span */
 /** @typedef {{summary: Row | null, findings: Row[] | null, experts: Expert[] | null, heat: Heat[] | null}} Totals */
 /**
  * @typedef {object} Embedded
@@ -14,17 +15,17 @@ import { byId } from "./dom.js";
  * @property {{pass_id: number, pass_kind: string, token_id: number, duration_ms: number, is_counted: boolean}[] | null} forward_passes
  * @property {Span[] | null} ranges
  * @property {{layer_id: number | null, operation_type: string, dst_name: string, sources: string}[] | null} shapes
- * @property {string} ops
- * @property {string} reads
- * @property {string} selections
+ * @property {Column[]} ops
+ * @property {Column[]} reads
+ * @property {Column[]} selections
  * @property {Row[] | null} health
  * @property {Row[] | null} caches
  * @property {string} cache_figure
  * @property {string} flame_graph
  */
 
-/** @param {string} packed */
-async function unpack(packed) {
+/** NULL becomes NaN. @param {Column} column */
+async function unpack({ packed }) {
   const text = atob(packed);
   const deflated = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) deflated[at] = text.charCodeAt(at);
@@ -36,7 +37,7 @@ async function unpack(packed) {
     value += (bytes[at] & 0x7f) * unit;
     unit *= 128;
     if (bytes[at] < 0x80) {
-      numbers[count++] = value % 2 ? -(value + 1) / 2 : value / 2;
+      numbers[count++] = value === 0 ? NaN : value % 2 ? (value - 1) / 2 : -value / 2;
       value = 0;
       unit = 1;
     }
@@ -44,9 +45,9 @@ async function unpack(packed) {
   return numbers.slice(0, count);
 }
 
-/** @type {(packed: string, count: number) => Promise<Float64Array[]>} */
+/** @type {(packed: Column[], count: number) => Promise<Float64Array[]>} */
 const columns = (packed, count) =>
-  Promise.all(packed ? packed.split(" ").map(unpack) : Array(count).fill(new Float64Array()));
+  Promise.all(packed.length ? packed.map(unpack) : Array(count).fill(new Float64Array()));
 
 /** @param {Float64Array} steps */
 function accumulate(steps) {
@@ -63,9 +64,9 @@ export const spans = new Map((data.ranges ?? []).map((span) => [span.range_id, s
 const [entrySteps, passSteps, shape, start, duration] = await columns(data.ops, 5);
 const [readEntrySteps, range, bytes] = await columns(data.reads, 3);
 const [chosenPass, chosenLayer, chosenExpert] = await columns(data.selections, 3);
-for (let op = 1; op < start.length; op++) start[op] += start[op - 1] + Math.max(0, duration[op - 1]);
+for (let op = 1; op < start.length; op++) start[op] += start[op - 1] + (duration[op - 1] || 0);
 
-/** An op's reads are those from its `firstRead` to the next op's. An unknown duration is -1. */
+/** An op's reads are those from its `firstRead` to the next op's. An unknown duration is NaN. */
 export const ops = {
   entry: accumulate(entrySteps),
   pass: accumulate(passSteps),

@@ -11,7 +11,7 @@ const LINES = 20;
 const LINE_HEIGHT = 19;
 const GUTTER = 62;
 
-const mapRows = [...spans.values()].filter((span) => span.range_id > 0);
+const mapRows = [...spans.values()].filter((span) => span.is_row);
 /** Shards are laid end to end. @type {Map<number, number>} */
 const shardStarts = new Map();
 let fileBytes = 1;
@@ -135,7 +135,8 @@ export function addHeatmap() {
   const redraw = () => canvases.forEach((canvas, at) => drawFile(canvas, heats[at]));
   canvases.forEach((canvas, at) => listen(canvas, () => heats[at], redraw));
   const rows = () =>
-    mapRows.map(({ range_id, ...row }) => {
+    mapRows.map(({ range_id, tensor_name, expert_id, shard, offset_start, offset_end }) => {
+      const row = { tensor_name, expert_id, shard, offset_start, offset_end };
       const [selected, run, baseline] = heats.map(({ heat }) => heat.get(range_id)?.access_count ?? 0);
       return { ...row, selected_accesses: selected, run_accesses: run, baseline_accesses: baseline ?? null };
     });

@@ -33,11 +33,12 @@ pub fn page(data: &Value) -> String {
         .replacen("/* data */", &data, 1)
 }
 
-/// A column of numbers as zigzag varints, deflated, in base64. `unpack` in data.js reads it.
-pub fn pack(numbers: impl Iterator<Item = i64>) -> String {
+/// A column of numbers as varints, deflated, in base64: 0 for NULL, else one more than the number
+/// in zigzag coding. `unpack` in data.js reads it.
+pub fn pack(numbers: impl Iterator<Item = Option<i64>>) -> String {
     let mut bytes = Vec::new();
     for number in numbers {
-        let mut rest = ((number << 1) ^ (number >> 63)) as u64;
+        let mut rest = number.map_or(0, |n| (((n << 1) ^ (n >> 63)) as u64).saturating_add(1));
         while rest >= 0x80 {
             bytes.push(rest as u8 | 0x80);
             rest >>= 7;

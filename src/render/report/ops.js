@@ -40,7 +40,7 @@ function describeOp(op) {
   const bytes_read = reads.bytes
     .subarray(ops.firstRead[op], ops.firstRead[op + 1])
     .reduce((a, b) => a + b, 0);
-  const duration_us = ops.duration[op] < 0 ? null : ops.duration[op] / 1e3;
+  const duration_us = Number.isNaN(ops.duration[op]) ? null : ops.duration[op] / 1e3;
   return {
     entry_id: ops.entry[op],
     pass_id: ops.pass[op],

@@ -94,7 +94,7 @@ function opsByLayer() {
   ops.shape.forEach((shape, op) => {
     if (!counted.has(ops.pass[op])) return;
     sums[shape].count++;
-    sums[shape].ns += Math.max(0, ops.duration[op]);
+    sums[shape].ns += ops.duration[op] || 0;
     for (let read = ops.firstRead[op]; read < ops.firstRead[op + 1]; read++)
       sums[shape].bytes += reads.bytes[read];
   });

@@ -1,0 +1,117 @@
+-- Expert and cache research
+-- Needs: base/parameters, model/passes, model/counts, analyses/reuse
+
+
+-- One row per run, for a folder of experiments.
+-- - run, operation_count, duration_ms: the whole run, with its warm-up.
+-- - prompt_tokens, prompt_ms: over its prompt passes; the tokens are NULL where the trace can't tell.
+-- - token_count: the counted passes, which the remaining columns describe.
+-- - mean_token_ms, p50_token_ms, p99_token_ms: a pass's duration.
+-- - tokens_per_second: by the time from one pass's start to the next, so with sampling included.
+-- - selections, experts_seen: experts chosen, and the distinct pairs of layer and expert.
+-- - entropy_bits, topk_share, previous_overlap: the mean over layers of `tt.routing_summary`'s.
+-- - experts_complete: false where some selections weren't logged; NULL for a dense model.
+-- Example: FROM tt.run_summary('runs')
+CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
+-- Both halves share one scan.
+WITH _tt_summarized AS MATERIALIZED (FROM tt.main._passes_and_routing(trace)),
+_tt_timed_passes AS (
+    SELECT
+        *,
+        tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
+        -- After a filter, the next pass may be far off.
+        is_counted AND pass_tokens > 0 AND lead(pass_id) OVER (PARTITION BY run ORDER BY pass_id ASC) = pass_id + 1 AS is_paced
+    FROM tt.main.token_stats({'trace': '_tt_summarized', stands_for: coalesce(trace)})
+),
+_tt_timing AS (
+    SELECT
+        run,
+        sum(p.operation_count)::BIGINT AS operation_count,
+        max(end_ms) AS duration_ms,
+        (sum(pass_tokens) FILTER (pass_kind = 'prompt'))::BIGINT AS prompt_tokens,
+        round(sum(p.duration_ms) FILTER (pass_kind = 'prompt'), 6) AS prompt_ms,
+        count(*) FILTER (is_counted) AS token_count,
+        round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
+        quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
+        quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
+        round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second
+    FROM _tt_timed_passes AS p
+    GROUP BY run
+),
+_tt_layer_means AS (
+    SELECT run, sum(selections) AS chosen, sum(experts_seen) AS seen,
+        round(avg(COLUMNS(['entropy_bits', 'topk_share', 'previous_overlap'])), 9),
+        bool_and(experts_complete) AS experts_complete
+    FROM tt.main.routing_summary({'trace': '_tt_summarized', stands_for: coalesce(trace)}, passes := passes)
+    GROUP BY run
+)
+SELECT
+    t.*, coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
+    entropy_bits, topk_share, previous_overlap, experts_complete
+FROM _tt_timing AS t
+LEFT JOIN _tt_layer_means USING (run)
+ORDER BY run ASC;
+
+-- What changed between two runs: one row for each number in `tt.run_summary`.
+-- - metric: its column there.
+-- - before, after: its values.
+-- - ratio: after divided by before; NULL if before is 0.
+-- Example: FROM tt.compare('runs/code', 'runs/story')
+CREATE MACRO tt.main.compare(before, after, passes := NULL) AS TABLE
+WITH _tt_sides AS MATERIALIZED (
+    SELECT 'before' AS side, * FROM tt.main.run_summary(before, passes := passes)
+    UNION ALL
+    SELECT 'after', * FROM tt.main.run_summary(after, passes := passes)
+),
+_tt_figures AS (
+    FROM (SELECT side, COLUMNS(* EXCLUDE (side, run, experts_complete))::DOUBLE FROM _tt_sides)
+    UNPIVOT INCLUDE NULLS (amount FOR metric IN (COLUMNS(* EXCLUDE (side))))
+),
+_tt_metrics AS (
+    SELECT
+        metric,
+        max(amount) FILTER (side = 'before') AS old_amount,
+        max(amount) FILTER (side = 'after') AS new_amount
+    FROM _tt_figures
+    GROUP BY metric
+    HAVING tt.main._is_one_run(count(*) FILTER (side = 'before'), 'before')
+        AND tt.main._is_one_run(count(*) FILTER (side = 'after'), 'after')
+)
+SELECT metric, old_amount AS before, new_amount AS after, new_amount / nullif(old_amount, 0) AS ratio
+FROM _tt_metrics
+ORDER BY list_position((SELECT list(column_name) FROM (DESCRIBE FROM _tt_sides)), metric) ASC;
+
+-- One row per layer and expert that either of two runs chose.
+-- - layer_id, expert_id: the expert.
+-- - before_count, after_count: the tokens that chose it.
+-- - before_share, after_share: of each run's counted tokens, so that their lengths may differ. If
+--   either side is counts that don't tell its tokens, both are shares of the layer's choices.
+-- - share_change: after minus before.
+-- - experts_complete: false where a count is a lower bound.
+-- Example: FROM tt.compare_experts('runs/code', 'runs/story') ORDER BY abs(share_change) DESC LIMIT 10
+CREATE MACRO tt.main.compare_experts(before, after, passes := NULL) AS TABLE
+WITH _tt_sides AS MATERIALIZED (
+    SELECT 'before' AS side, run, layer_id, expert_id, token_count, token_total, experts_complete
+    FROM tt.main._counts({'before': before}, passes)
+    UNION ALL
+    SELECT 'after', run, layer_id, expert_id, token_count, token_total, experts_complete
+    FROM tt.main._counts({'after': after}, passes)
+),
+_tt_shares AS (
+    SELECT
+        *,
+        token_count / if(bool_and(token_total IS NOT NULL) OVER (), token_total, sum(token_count) OVER (PARTITION BY side, layer_id)) AS share
+    FROM _tt_sides
+    QUALIFY tt.main._is_one_run(dense_rank() OVER (PARTITION BY side ORDER BY run ASC), side)
+)
+SELECT
+    layer_id, expert_id,
+    max(if(side = 'before', token_count, 0)) AS before_count,
+    max(if(side = 'after', token_count, 0)) AS after_count,
+    max(if(side = 'before', share, 0)) AS before_share,
+    max(if(side = 'after', share, 0)) AS after_share,
+    after_share - before_share AS share_change,
+    bool_and(bool_and(s.experts_complete)) OVER (PARTITION BY layer_id) AS experts_complete
+FROM _tt_shares AS s
+GROUP BY layer_id, expert_id
+ORDER BY layer_id ASC, expert_id ASC;

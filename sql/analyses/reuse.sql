@@ -1,0 +1,125 @@
+-- Expert and cache research
+-- Needs: base/parameters, model/routing, model/counts
+
+
+-- The experts that are chosen for at least `min_share` of the tokens, the steadiest first.
+-- - run, layer_id, expert_id, token_count, token_share: as in `tt.expert_hotness`.
+-- - longest_streak: the most tokens in a row that chose it.
+-- - experts_complete: false where the counts are lower bounds.
+-- Example: FROM tt.expert_stability('tensor_trace.bin', min_share := 0.5)
+CREATE MACRO tt.main.expert_stability(trace, min_share := 0.8, passes := NULL) AS TABLE
+WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),
+_tt_numbered AS (
+    SELECT *, token_number - row_number() OVER (PARTITION BY run, layer_id, expert_id ORDER BY token_number ASC) AS streak
+    FROM _tt_choices
+    WHERE tt.main._require(min_share BETWEEN 0 AND 1, 'min_share must be from 0 to 1')
+),
+_tt_streaks AS (
+    SELECT run, layer_id, expert_id, token_total, streak, count(*) AS streak_length, bool_and(experts_complete) AS is_complete
+    FROM _tt_numbered
+    GROUP BY ALL
+)
+SELECT
+    run, layer_id, expert_id,
+    sum(streak_length)::BIGINT AS token_count,
+    token_count / token_total AS token_share,
+    max(streak_length) AS longest_streak,
+    bool_and(bool_and(is_complete)) OVER (PARTITION BY run, layer_id) AS experts_complete
+FROM _tt_streaks
+GROUP BY run, layer_id, expert_id, token_total
+QUALIFY token_share >= min_share::DOUBLE
+ORDER BY run ASC, token_count DESC, layer_id ASC, expert_id ASC;
+
+-- One row per layer: how concentrated and how repetitive its routing is. What needs the order or
+-- the number of tokens is NULL for counts that lack it.
+-- - run, layer_id: the layer.
+-- - token_count, selections: the tokens that reached it, and the experts that they chose.
+-- - experts_seen: the distinct experts among those.
+-- - entropy_bits: of the selections over experts; log2 of the number of experts if they are even.
+-- - top1_share, topk_share: of selections that go to the hottest expert, and to the hottest k,
+--   where k is the number that a token chooses.
+-- - previous_overlap: the share of a token's experts that the token before chose too.
+-- - experts_complete: false where some selections weren't logged.
+-- Example: FROM tt.routing_summary('tensor_trace.bin')
+CREATE MACRO tt.main.routing_summary(trace, passes := NULL) AS TABLE
+WITH _tt_experts AS (
+    SELECT
+        * RENAME (token_count AS chosen, experts_complete AS is_complete),
+        -- The tokens that chose it and follow one that did.
+        2 * token_count - _tt_count_distinct([token_numbers, list_transform(token_numbers, lambda number: number + 1)]) AS repeated,
+        token_count - opening_count AS repeatable
+    FROM tt.main._counts(trace, passes)
+)
+SELECT
+    run, layer_id,
+    coalesce(nullif(_tt_count_distinct(list(token_numbers)), 0), max(token_total)) AS token_count,
+    sum(chosen)::BIGINT AS selections,
+    count(*) AS experts_seen,
+    round(log2(sum(chosen)) - sum(chosen * log2(chosen)) / sum(chosen), 12) AS entropy_bits,
+    max(chosen) / selections AS top1_share,
+    list_sum(list_sort(list(chosen), 'DESC')[:round(selections / token_count)::BIGINT]) / selections AS topk_share,
+    sum(repeated) / nullif(sum(repeatable), 0) AS previous_overlap,
+    bool_and(is_complete) AS experts_complete
+FROM _tt_experts
+GROUP BY run, layer_id
+ORDER BY run ASC, layer_id ASC;
+
+-- One row per pair of experts that a layer chose for one token and the next, the likeliest first.
+-- - run, layer_id, expert_id: the expert chosen now.
+-- - next_expert_id: one chosen for the next counted token.
+-- - transitions: the times that this happened.
+-- - probability: of that, given the expert now. An expert's rows add up to the number that a token
+--   chooses.
+-- - experts_complete: false where some selections weren't logged.
+-- Example: FROM tt.expert_transitions('tensor_trace.bin') WHERE layer_id = 0 AND probability > 0.5
+CREATE MACRO tt.main.expert_transitions(trace, passes := NULL) AS TABLE
+WITH _tt_routed AS MATERIALIZED (
+    SELECT run, layer_id, token_number, expert_ids, experts_complete FROM tt.main._routing(trace, passes) WHERE is_choice
+),
+_tt_steps AS (
+    SELECT
+        run, layer_id, expert_ids AS chosen,
+        if(lead(token_number) OVER in_order = token_number + 1, lead(expert_ids) OVER in_order, NULL) AS chosen_next,
+        bool_and(experts_complete) OVER (PARTITION BY run, layer_id) AS is_complete
+    FROM _tt_routed
+    WINDOW in_order AS (PARTITION BY run, layer_id ORDER BY token_number ASC)
+),
+_tt_followers AS (
+    SELECT run, layer_id, expert_id, is_complete, count(*) AS chances, unnest(flatten(list(chosen_next))) AS next_expert_id
+    FROM (SELECT *, unnest(chosen) AS expert_id FROM _tt_steps WHERE chosen_next IS NOT NULL)
+    GROUP BY run, layer_id, expert_id, is_complete
+)
+SELECT
+    run, layer_id, expert_id, next_expert_id,
+    count(*) AS transitions,
+    count(*) / chances AS probability,
+    is_complete AS experts_complete
+FROM _tt_followers
+GROUP BY run, layer_id, expert_id, next_expert_id, chances, is_complete
+ORDER BY run ASC, layer_id ASC, expert_id ASC, transitions DESC, next_expert_id ASC;
+
+-- How soon a layer chooses the same expert again. First choices in a sequence are left out.
+-- - run, distance: the counted tokens between two choices; 1 is the very next.
+-- - reuses: the choices at that distance.
+-- - cumulative_share: of all reuses, at that distance or less.
+-- - experts_complete: false where some selections weren't logged.
+-- Example: FROM tt.reuse_distances('tensor_trace.bin') LIMIT 10
+CREATE MACRO tt.main.reuse_distances(trace, passes := NULL) AS TABLE
+WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),
+_tt_reuses AS (
+    SELECT
+        run, experts_complete,
+        (token_number - lag(token_number) OVER (PARTITION BY run, sequence_id, layer_id, expert_id ORDER BY token_number ASC))::BIGINT
+            AS distance
+    FROM _tt_choices
+)
+SELECT
+    run, distance,
+    count(*) AS reuses,
+    sum(count(distance)) OVER (PARTITION BY run ORDER BY distance ASC) / sum(count(distance)) OVER whole_run AS cumulative_share,
+    bool_and(bool_and(s.experts_complete)) OVER whole_run AS experts_complete
+FROM _tt_reuses AS s
+GROUP BY run, distance
+WINDOW whole_run AS (PARTITION BY run)
+QUALIFY distance IS NOT NULL
+ORDER BY run ASC, distance ASC;

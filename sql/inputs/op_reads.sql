@@ -1,0 +1,89 @@
+-- The adapter for ops: their reads
+-- Needs: base/parameters
+
+-- Each op of the CTE named `ops` with each of its reads from the CTE named `ranges`, as
+-- `model/reads` works them out.
+CREATE MACRO tt.main._source_reads(ops, ranges) AS TABLE
+SELECT o.*, unnest(_tt_reads(packed_map, operation_type, expert_ids, is_slice, *COLUMNS('^src')), recursive := true)
+FROM query_table(ops) AS o, (FROM (SELECT max(packed_map) AS packed_map FROM query_table(ranges)), tt.main._in_any_order());
+
+-- The same for the counted passes, where a row may stand for `op_count` ops. It fails if the map is
+-- another model's.
+CREATE MACRO tt.main._counted_reads(ops, ranges, passes) AS TABLE
+WITH _tt_all_reads AS MATERIALIZED (
+    SELECT
+        COLUMNS(lambda name: NOT regexp_matches(name, '^(src|expert|is_slice|source_number|lacks_shape)')),
+        coalesce(experts_complete, operation_type <> 'MUL_MAT_ID') AS experts_complete
+    FROM tt.main._source_reads(ops, ranges)
+),
+_tt_tallies AS (
+    SELECT run, pass_kind, if(offset_differs AND size_differs, NULL, tensor_id) AS tensor_fitted, sum(op_count) AS read_count
+    FROM _tt_all_reads
+    GROUP BY ALL
+),
+_tt_runs AS (
+    SELECT
+        run,
+        -- Sorting by this is several times faster than by a long path.
+        (row_number() OVER (ORDER BY run ASC))::INTEGER AS run_number,
+        coalesce(sum(read_count) FILTER (tensor_fitted IS NOT NULL), 0) / sum(read_count) AS share_fitting,
+        list_unique(list(tensor_fitted)) / (SELECT count(*) + 0.1 FROM query_table(ranges) WHERE range_id = tensor_id) AS share_fitted,
+        bool_or(t.pass_kind = 'decode') AS has_decode,
+        unnest(tt.main._kinds(NULL)) AS pass_kind
+    FROM _tt_tallies AS t
+    GROUP BY run
+),
+_tt_counted_kinds AS (
+    SELECT run, run_number, pass_kind
+    FROM _tt_runs
+    WHERE CASE
+        -- A map of just a few of the model's tensors is fine, if most of those are read.
+        WHEN share_fitting >= 0.25 OR share_fitted > 0.5 THEN tt.main._is_counted(passes, pass_kind, has_decode)
+        ELSE error(format(
+            'the map isn''t that of "{}": hardly any of the trace''s weights match it; '
+            || 'pass the model that was traced, or see tt.diagnose(trace, map)', run))
+    END
+)
+FROM _tt_all_reads
+JOIN _tt_counted_kinds USING (run, pass_kind);
+
+-- The rows of `_reads`.
+CREATE MACRO tt.main._reads_of_ops(trace, ranges, passes) AS TABLE
+WITH _tt_single_ops AS (
+    SELECT *, 1 AS op_count, NULL::BOOLEAN AS is_slice
+    FROM query(_tt_source(trace, {
+        form: 'ops',
+        'passes': passes,
+        required: [
+            'run', 'entry_id', 'pass_id', 'pass_kind', 'token_id', 'timestamp_ns', 'layer_id', 'operation_type',
+            'sources', 'expert_ids', 'experts_complete'
+        ],
+        fast_reader: 'read_tensor_trace({}, _needs := ''weights'')'
+    }))
+)
+SELECT
+    run, run_number, pass_id, pass_kind, token_id, layer_id, entry_id AS turn, place, range_id, bytes_read, experts_complete,
+    entry_id, timestamp_ns, operation_type
+FROM tt.main._counted_reads('_tt_single_ops', ranges, passes);
+
+-- The rows of `_read_totals`. From a file, ops that read the same come folded into one row.
+CREATE MACRO tt.main._read_totals_of_ops(trace, ranges, passes) AS TABLE
+WITH _tt_folds AS (
+    SELECT * EXCLUDE (pass_id, pass_ids), coalesce(pass_ids, [pass_id]) AS op_passes, coalesce(len(pass_ids), 1) AS op_count
+    FROM query(_tt_source(trace, {
+        form: 'ops',
+        'passes': passes,
+        required: ['run', 'pass_id', 'pass_kind', 'operation_type', 'sources', 'expert_ids', 'experts_complete'],
+        optional: ['pass_ids', 'is_slice'],
+        fast_reader: '_tt_folded_ops({})',
+        fast_columns: ['pass_ids', 'is_slice']
+    }))
+)
+SELECT
+    run, range_id,
+    sum(op_count)::BIGINT AS access_count,
+    _tt_count_distinct(list(op_passes)) AS token_count,
+    sum(bytes_read::HUGEINT * op_count)::BIGINT AS bytes_read,
+    bool_and(experts_complete) AS experts_complete
+FROM tt.main._counted_reads('_tt_folds', ranges, passes)
+GROUP BY run, range_id;

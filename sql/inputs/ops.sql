@@ -1,0 +1,37 @@
+-- The adapter for ops: their passes and routing
+-- Needs: nothing
+
+-- These columns of a trace's ops. `sources` stands for each source's name, offset, size and memory.
+CREATE MACRO tt.main._ops(trace, passes, required, optional := []::VARCHAR[]) AS TABLE
+FROM query(_tt_source(trace, {form: 'ops', 'passes': passes, 'required': required, 'optional': optional}));
+
+-- The ops of each pass and layer as one span. Ops outside the layers have one with a NULL layer.
+CREATE MACRO tt.main._spans_of_ops(trace, passes) AS TABLE
+SELECT
+    run, pass_id, layer_id,
+    -- The same throughout a pass, and cheaper so than as keys.
+    any_value(pass_kind) AS pass_kind, any_value(token_id) AS token_id, any_value(pass_tokens) AS pass_tokens,
+    min(timestamp_ns) AS start_ns,
+    max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns,
+    count(*) AS operation_count
+FROM tt.main._ops(trace, passes, ['run', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id', 'timestamp_ns', 'duration_ns'])
+GROUP BY ALL;
+
+-- The rows of `_routing`. A pass counts whichever of its ops a filter has left.
+CREATE MACRO tt.main._routing_of_ops(trace, passes, with_names) AS TABLE
+WITH _tt_gathered_passes AS (
+    SELECT
+        run, pass_id, pass_kind,
+        any_value(sequence_id) AS sequence_id,
+        list(struct_pack(
+            entry_id, token_id, layer_id, is_product := operation_type = 'MUL_MAT_ID', src2_size, expert_ids, experts_complete,
+            src0_name := if(with_names, src0_name, NULL), token_text := if(with_names, token_text, NULL)
+        )) FILTER (expert_ids IS NOT NULL) AS ops
+    FROM tt.main._ops(
+        trace, passes, ['run', 'pass_id', 'pass_kind', 'layer_id', 'operation_type', 'expert_ids', 'experts_complete'],
+        optional := ['entry_id', 'token_id', 'sequence_id', 'token_text', 'src0_name', 'src2_size'])
+    GROUP BY ALL
+)
+SELECT unnest(_tt_routing(run, 'ops', list(p), passes), recursive := true)
+FROM _tt_gathered_passes AS p
+GROUP BY run;

@@ -1,0 +1,18 @@
+-- The adapter for tables of routing
+-- Needs: nothing
+
+-- The rows of `_routing`, from a row for each token and layer, or for each choice.
+CREATE MACRO tt.main._routing_of_table(trace, passes, with_names) AS TABLE
+SELECT unnest(_tt_routing(coalesce(run, _tt_origin), 'routing', list(r), passes), recursive := true)
+FROM query(_tt_source(trace, {
+    form: 'routing',
+    'passes': passes,
+    required: ['token_id', 'layer_id', 'expert_ids or expert_id'],
+    optional: [
+        'run', 'pass_id', 'pass_kind', 'sequence_id', 'position', 'vocab_id', 'token_text',
+        'rank', 'weights', 'weight', 'experts_complete', '_tt_origin'
+    ]
+})) AS r
+-- Spreadsheets leave empty rows.
+WHERE coalesce(token_id, layer_id, expert_id, expert_ids[1]) IS NOT NULL
+GROUP BY coalesce(run, _tt_origin);

@@ -1,0 +1,52 @@
+-- The model of a run
+-- Needs: inputs/ops, inputs/routing_tables
+
+-- A row for each counted token in each layer, with the columns of `routing` and these:
+--   ranked_count: how many of the first ids come best first.
+--   is_choice: false for further ids that only say which slices are read.
+--   step, turn: the order of tokens in a run, and of the rows in a pass.
+--   stacks: a number for each weight that is read by these ids.
+--   token_number: counts through each sequence in turn, and skips one between two of them.
+--   opens_sequence: whether no counted token comes before it in its sequence.
+--   pass_tokens, token_total, pass_total: the counted tokens of its pass and run, and the run's passes.
+-- Names are slow to read, so without `with_names` tokens may lack their text, and stacks be numbered
+-- by their place.
+CREATE MACRO tt.main._routing(trace, passes, with_names := false) AS TABLE
+FROM query(_tt_adapt(trace, {
+    files: '_tt_scan_routing',
+    ops: 'tt.main._routing_of_ops',
+    routing: 'tt.main._routing_of_table'
+}, {'passes': passes, 'with_names': with_names}));
+
+-- One row per token and layer: which experts the router chose. Every macro on experts takes this,
+-- or any table like it. A trace doesn't tell a batch's tokens apart, and gives them one row.
+-- - run, pass_id, pass_kind, token_id: as in `read_tensor_trace`.
+-- - sequence_id, position: which text the token belongs to, and its place there; NULL if unknown.
+-- - vocab_id, token_text: the token itself; NULL if unknown.
+-- - layer_id: the layer.
+-- - expert_ids: the experts, best first where the input ranks them.
+-- - weights: the router's weight for each; NULL if unknown.
+-- - experts_complete: false where more experts were used than logged.
+-- Example: FROM tt.routing('tensor_trace.bin') WHERE layer_id = 0
+CREATE MACRO tt.main.routing(trace, passes := NULL) AS TABLE
+SELECT
+    run, pass_id, pass_kind, token_id, sequence_id, position, vocab_id, token_text, layer_id, expert_ids, weights,
+    experts_complete
+FROM tt.main._routing(trace, passes, with_names := true)
+WHERE is_choice
+ORDER BY run ASC, step ASC, layer_id ASC;
+
+-- One row per expert that a token chose in a layer: `tt.routing` with its lists spelled out.
+-- - run, pass_id, token_id, layer_id: as in `read_tensor_trace`.
+-- - rank: the router's order, from 1; NULL where it is unknown, as for the ids of a whole batch.
+-- - expert_id: the expert.
+-- - experts_complete: false where the pass used more experts than it logged.
+-- Example: FROM tt.expert_selections('tensor_trace.bin') WHERE token_id = 1
+CREATE MACRO tt.main.expert_selections(trace, passes := NULL) AS TABLE
+SELECT run, pass_id, token_id, layer_id, if(place <= ranked_count, place, NULL)::INTEGER AS rank, expert_id, experts_complete
+FROM (
+    SELECT *, unnest(expert_ids) AS expert_id, generate_subscripts(expert_ids, 1) AS place
+    FROM tt.main._routing(trace, passes)
+    WHERE is_choice
+)
+ORDER BY run ASC, step ASC, layer_id ASC, rank ASC, expert_id ASC;

@@ -1,0 +1,85 @@
+//! Asks every format whether a file is its own, so that a wrong file gets a useful message.
+
+use super::disk::blktrace;
+use super::layout::{self, gguf};
+use super::{buffers, trace};
+use crate::error::Error;
+use crate::files::{Files, Head};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Trace,
+    Gguf,
+    TextMap,
+    BufferEvents,
+    BlockTrace,
+    Parquet,
+    /// Something that no reader takes.
+    Unread,
+    /// Nothing that tells it apart, so it may be a damaged file of any kind.
+    Vague,
+}
+
+/// What a reader takes.
+pub struct Wanted {
+    pub name: &'static str,
+    pub kinds: &'static [Kind],
+}
+
+/// A kind, its test, what such a file looks like, and what to do with it.
+type Known = (Kind, fn(&Head) -> bool, &'static str, &'static str);
+
+const AS_MAP: &str = "use read_memory_map, or pass it as a macro's map, which follows the trace";
+const AS_TRACE: &str =
+    "use read_tensor_trace, or pass it as a macro's trace, which comes before the map";
+
+/// The first that fits is the answer, so magic numbers come before guesses.
+#[rustfmt::skip]
+const KNOWN: &[Known] = &[
+    (Kind::Vague, |head| head.is_blank(), "an empty file", "check that it was written"),
+    (Kind::Gguf, gguf::is_gguf, "a GGUF model", AS_MAP),
+    (Kind::Parquet, |head| head.bytes.starts_with(b"PAR1"), "a Parquet file", "use read_parquet; macros take it as *.parquet"),
+    (Kind::BlockTrace, blktrace::is_binary, "a block trace", "use read_blktrace"),
+    (Kind::Unread, |head| head.bytes.get(8..12) == Some(b"DUCK"), "a DuckDB database", "ATTACH it and name one of its tables"),
+    (Kind::Unread, is_archive, "an archive", "unpack it; only zstd and gzip are read directly"),
+    (Kind::Trace, trace::is_binary, "a tensor trace", AS_TRACE),
+    (Kind::Trace, trace::is_export, "a tensor trace's JSON export", AS_TRACE),
+    (Kind::Unread, trace::is_early, "an early trace of 64- or 128-byte records", "those log one tensor, not an op, so record the run again"),
+    (Kind::Unread, |head| head.has_any_key(&["nodes", "edges"]), "a graph of nodes and edges", "the trace is in the traces/ folder beside graphs/, for read_tensor_trace"),
+    (Kind::TextMap, layout::is_json_map, "a memory map in JSON", AS_MAP),
+    (Kind::BufferEvents, buffers::are_events, "buffer events", "use read_buffer_events"),
+    (Kind::Vague, |head| head.is_json(), "some other JSON", "check the path, or use read_json"),
+    (Kind::TextMap, layout::is_csv_map, "a memory map in CSV", AS_MAP),
+    (Kind::Vague, |head| head.text.is_some(), "some other text", "check the path, or use read_csv or read_text"),
+];
+const OTHER: Known = (Kind::Vague, |_| true, "some other binary data", "check the path");
+
+fn is_archive(head: &Head) -> bool {
+    matches!(
+        head.bytes,
+        [b'P', b'K', 3, 4, ..]
+            | [0xFD, b'7', b'z', b'X', b'Z', ..]
+            | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+    ) || head.bytes.get(257..262) == Some(b"ustar")
+}
+
+fn recognize(head: &Head) -> &'static Known {
+    KNOWN.iter().find(|(_, is_own, ..)| is_own(head)).unwrap_or(&OTHER)
+}
+
+impl Wanted {
+    /// A better message than a reader's own, if it failed because the file is of another kind.
+    pub fn explain(&self, files: &Files, error: Error) -> Error {
+        let better =
+            error.fault().and_then(|fault| self.refusal(files, &fault.path, fault.is_foreign));
+        better.unwrap_or(error)
+    }
+
+    /// For a file that is plainly of another kind, or that `is_foreign` whatever it looks like.
+    pub fn refusal(&self, files: &Files, path: &str, is_foreign: bool) -> Option<Error> {
+        let (kind, _, looks_like, cure) = recognize(&files.stream(path).ok()?.head());
+        let problem = format!("not {}: it looks like {looks_like}; {cure}", self.name);
+        let is_other = *kind != Kind::Vague && !self.kinds.contains(kind);
+        (is_foreign || is_other).then(|| Error::in_file(path, problem))
+    }
+}

@@ -1,0 +1,135 @@
+//! Memory maps: where each tensor lies in the model's file.
+
+mod csv;
+pub mod experts;
+pub mod gguf;
+mod json;
+
+use std::collections::HashSet;
+
+pub use self::csv::is_csv_map;
+pub use self::json::is_json_map;
+use crate::error::{Error, InFile, Result, excerpt};
+use crate::files::{self, Files, Stream};
+use crate::formats::names;
+
+const MAX_ROWS: usize = 1_000_000;
+const MAX_TEXT_MEGABYTES: u64 = 100;
+const MAX_NAME_BYTES: usize = 256;
+
+/// A tensor, or one expert's slice of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MapRow {
+    /// Without `[e]`.
+    pub base_name: String,
+    pub expert_id: Option<i16>,
+    pub offset_start: i64,
+    /// `None` for a last tensor of an unknown type whose size nothing shows.
+    pub size_bytes: Option<i64>,
+    pub layer_id: Option<i16>,
+    pub component: String,
+    pub category: String,
+    pub shape: Vec<i64>,
+    pub ggml_type: Option<String>,
+    pub shard: i32,
+}
+
+impl MapRow {
+    /// A row with all that its name implies.
+    fn new(name: &str, offset: u64, size: Option<u64>, shape: Vec<i64>) -> Result<Self, String> {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            return Err(format!(
+                "a name has 1 to {MAX_NAME_BYTES} bytes, unlike {}",
+                excerpt(name)
+            ));
+        }
+        if offset.saturating_add(size.unwrap_or(0)) > i64::MAX as u64 {
+            return Err(format!("{} ends past any possible file", excerpt(name)));
+        }
+        let (base_name, expert_id) = names::split_expert(name);
+        Ok(Self {
+            base_name: base_name.to_owned(),
+            expert_id,
+            offset_start: offset as i64,
+            size_bytes: size.map(|size| size as i64),
+            layer_id: names::layer(name),
+            component: names::component(name).to_owned(),
+            category: names::category(name).to_owned(),
+            shape,
+            ggml_type: None,
+            shard: 0,
+        })
+    }
+
+    /// Whether it is part of a tensor.
+    pub fn is_slice(&self) -> bool {
+        self.expert_id.is_some()
+    }
+
+    pub fn name(&self) -> String {
+        match self.expert_id {
+            Some(expert) => format!("{}[{expert}]", self.base_name),
+            None => self.base_name.clone(),
+        }
+    }
+
+    pub fn offset_end(&self) -> Option<i64> {
+        self.offset_start.checked_add(self.size_bytes?)
+    }
+}
+
+/// The rows of one model's map, in the order of the model's file.
+pub fn read_map(files: &Files, patterns: &[String], split_experts: bool) -> Result<Vec<MapRow>> {
+    let path = &find_map(files, patterns)?;
+    let stream = files.stream(path)?;
+    let rows = match gguf::is_gguf(&stream.head()) {
+        true => gguf::read_tensors(files, path, stream)?,
+        false => parse_text(path, stream)?,
+    };
+    let mut seen = HashSet::new();
+    if let Some(twice) = rows.iter().find(|row| !seen.insert((&row.base_name, row.expert_id))) {
+        let problem = format!("{} is listed twice; read the model's GGUF", excerpt(&twice.name()));
+        return Err(Error::in_file(path, problem));
+    }
+    let mut rows =
+        if split_experts { experts::split(rows).in_file(path)? } else { experts::merge(rows) };
+    rows.sort_by_key(|row| (row.shard, row.offset_start));
+    Ok(rows)
+}
+
+/// A map in JSON or CSV.
+pub fn parse_text(path: &str, stream: Stream) -> Result<Vec<MapRow>> {
+    let parse = match stream.head() {
+        head if head.is_json() => json::parse,
+        head if is_csv_map(&head) => csv::parse,
+        _ => return Err(Error::foreign(path)),
+    };
+    parse(&files::text::read_all(path, stream, MAX_TEXT_MEGABYTES)?).in_file(path)
+}
+
+/// One file, which may stand for the other shards of its model.
+pub fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
+    let mut paths = files.expand(patterns)?;
+    if let [folder] = &paths[..]
+        && files::is_folder(folder)
+    {
+        let is_map = |path: &String| {
+            files::file_name(path).starts_with("memory-map.json") || path.ends_with(".gguf")
+        };
+        let found: Vec<_> = files.list(folder)?.into_iter().filter(is_map).collect();
+        if found.is_empty() {
+            let problem = "this folder holds no memory-map.json or *.gguf; name the map's file, \
+                           which in a macro follows the trace";
+            return Err(Error::in_file(folder, problem));
+        }
+        paths = found;
+    }
+    let model = |path: &str| gguf::shard_path(path, 0).unwrap_or_else(|| path.to_owned());
+    match paths.iter().find(|path| model(path) != model(&paths[0])) {
+        None => Ok(paths.swap_remove(0)),
+        Some(other) => Err(Error::new(format!(
+            "a map describes one model, but both \"{}\" and \"{other}\" were named; pick one",
+            paths[0]
+        ))),
+    }
+}

@@ -1,0 +1,155 @@
+//! Where forward passes start, and what kind each is. Only our own recorder says so outright.
+
+use std::ops::Range;
+
+use tensor_trace_format::{self as format, Record, op};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PassKind {
+    Warmup,
+    Prompt,
+    #[default]
+    Decode,
+}
+
+impl PassKind {
+    pub const ALL: [Self; 3] = [Self::Warmup, Self::Prompt, Self::Decode];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Warmup => "warmup",
+            Self::Prompt => "prompt",
+            Self::Decode => "decode",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// Neighbouring ops of one pass. Each op starts as a stretch of its own, and [`append`] joins
+/// them, within a block and then across blocks, until each is a whole pass.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub entries: Range<u64>,
+    /// The last op that names a layer, and that layer.
+    pub last_layer: Option<(u64, i16)>,
+    pub tokens: Option<i32>,
+    /// Whether it is recorded as one, or has several tokens even if their number is unknown.
+    is_prompt: bool,
+    most_expert_ids: u8,
+    first: Mark,
+    last: Mark,
+}
+
+/// What an op says about whether it continues the pass of the op before it.
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    recorded_pass: Option<u32>,
+    token_id: u32,
+    is_generate: bool,
+    embeds_tokens: bool,
+    routed_layer: Option<i16>,
+}
+
+impl Mark {
+    #[inline]
+    fn continues(self, previous: Self) -> bool {
+        if self.recorded_pass.is_some() || previous.recorded_pass.is_some() {
+            return self.recorded_pass == previous.recorded_pass;
+        }
+        let layer_falls = self.routed_layer.is_some() && self.routed_layer < previous.routed_layer;
+        let labels_change =
+            (self.token_id, self.is_generate) != (previous.token_id, previous.is_generate);
+        !(self.embeds_tokens || layer_falls || labels_change)
+    }
+}
+
+impl Stretch {
+    #[inline]
+    pub fn of(entry: u64, record: &Record, layer: Option<i16>) -> Self {
+        let is_routed = op::is_routed(record.header.op);
+        let recorded = record.trailer.pass();
+        let mark = Mark {
+            recorded_pass: recorded.map(|pass| pass.id.get()),
+            token_id: record.header.token_id.get(),
+            is_generate: record.header.phase == format::PHASE_GENERATE,
+            embeds_tokens: embeds_tokens(record),
+            routed_layer: layer.filter(|_| is_routed),
+        };
+        let source_bytes = |index: usize| record.sources().get(index).map(|s| s.data.size.get());
+        let (tokens, is_prompt) = if let Some(pass) = recorded {
+            (Some(pass.tokens.get().into()), !mark.is_generate)
+        } else if mark.embeds_tokens {
+            let tokens = source_bytes(1).map(|bytes| (bytes / 4) as i32).filter(|count| *count > 0);
+            (tokens, tokens > Some(1))
+        } else if is_routed && record.routes_one_token() {
+            (Some(1), false)
+        } else {
+            // With every slot taken, more ids than were logged may still be one token's.
+            let is_short = (1..format::MAX_LOGGED_EXPERTS).contains(&record.num_experts.into());
+            (
+                None,
+                is_routed && is_short && source_bytes(2) > Some(4 * u32::from(record.num_experts)),
+            )
+        };
+        Self {
+            entries: entry..entry + 1,
+            last_layer: layer.map(|layer| (entry, layer)),
+            tokens,
+            is_prompt,
+            most_expert_ids: record.num_experts,
+            first: mark,
+            last: mark,
+        }
+    }
+}
+
+#[inline]
+fn embeds_tokens(record: &Record) -> bool {
+    // The result's name counts too, for exports whose op names are shifted.
+    (record.header.op == op::GET_ROWS || record.dst_name.0.starts_with(b"inp_embd\0"))
+        && record.sources().first().is_some_and(|s| s.name.0.starts_with(b"token_embd.weight\0"))
+}
+
+#[inline]
+pub fn append(stretches: &mut Vec<Stretch>, next: Stretch) {
+    match stretches.last_mut() {
+        Some(open) if next.first.continues(open.last) => {
+            open.entries.end = next.entries.end;
+            open.last_layer = next.last_layer.or(open.last_layer);
+            open.most_expert_ids = open.most_expert_ids.max(next.most_expert_ids);
+            open.last = next.last;
+        }
+        _ => stretches.push(next),
+    }
+}
+
+/// The kind of each pass, taking none as a warm-up.
+pub fn kinds(passes: &[Stretch]) -> impl Iterator<Item = PassKind> {
+    let has_labels = passes.iter().any(|pass| pass.first.is_generate || pass.first.token_id > 0);
+    passes.iter().map(move |pass| {
+        match pass.is_prompt || (has_labels && pass.first.token_id == 0) {
+            true => PassKind::Prompt,
+            false => PassKind::Decode,
+        }
+    })
+}
+
+/// llama.cpp's warm-up sends two tokens through all experts, under the label PROMPT.
+pub fn starts_with_warmup(passes: &[Stretch]) -> bool {
+    let (Some(first), Some(second), Some(last)) = (passes.first(), passes.get(1), passes.last())
+    else {
+        return false;
+    };
+    let is_like_one = match first.tokens {
+        Some(tokens) => tokens <= 2,
+        None => first.most_expert_ids > last.most_expert_ids,
+    };
+    is_like_one
+        && first.first.recorded_pass.is_none()
+        && !first.first.is_generate
+        && first.first.token_id == 0
+        && second.first.token_id == 0
+}

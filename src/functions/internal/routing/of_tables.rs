@@ -1,0 +1,118 @@
+//! `_tt_routing(run, form, rows, passes)`: a run's routing from a list of a table's rows.
+
+use super::{FIELDS, Row};
+use crate::error::{Error, Result, excerpt};
+use crate::formats::trace::PassKind;
+use crate::functions::arguments::{self, PASS_KINDS};
+use crate::host::{Input, Output, ScalarFunction, SqlType};
+use crate::model::routing::of_ops::{self, Pass, Reads, RoutedOp};
+use crate::model::routing::{Counted, Token, of_rows};
+
+pub const ALL: &[ScalarFunction] = &[ScalarFunction {
+    name: "_tt_routing",
+    parameters: &[
+        ("run", SqlType::Varchar),
+        ("form", SqlType::Varchar),
+        ("rows", SqlType::Any),
+        ("passes", SqlType::Any),
+    ],
+    returns: FIELDS.sql_type,
+    run: routing,
+}];
+
+fn routing(arguments: &[Input], output: &mut Output) -> Result<()> {
+    FIELDS.each_row(arguments[0].rows(), output, |list, rows| {
+        let run = arguments[0].text(list).unwrap_or_default();
+        let Some((items, positions)) = arguments[2].list(list) else { return Ok(()) };
+        let of_run = |problem| Error::new(format!("\"{run}\" has {problem}"));
+        let routing = match arguments[1].text(list) {
+            Some("ops") => {
+                let passes = positions.map(|at| pass(items, at).map_err(of_run));
+                of_ops::routing(run, passes.collect::<Result<_>>()?)
+            }
+            _ => of_rows::routing(
+                run,
+                positions.map(|at| row(items, at).map_err(of_run)).collect::<Result<_>>()?,
+            ),
+        };
+        let kinds = arguments::pass_kinds(&arguments[3].value(list)?)?;
+        rows.extend(Row::all_of(Counted::of(routing?, kinds.as_deref())));
+        Ok(())
+    })
+}
+
+/// `details` is the row with the token's id and text, which a pass has only in its ops.
+fn token(rows: &Input, at: usize, details: Option<(&Input, usize)>) -> Result<Token, String> {
+    let kind = |name: &str| {
+        let kind =
+            PassKind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+        kind.ok_or_else(|| format!("the pass_kind {}; {PASS_KINDS}", excerpt(name)))
+    };
+    Ok(Token {
+        pass_id: rows.field("pass_id").integer(at).unwrap_or(0),
+        kind: rows.field("pass_kind").text(at).map(kind).transpose()?.unwrap_or_default(),
+        id: details.and_then(|(rows, at)| rows.field("token_id").integer(at)),
+        sequence: rows.field("sequence_id").integer(at),
+        text: details.and_then(|(rows, at)| rows.field("token_text").text(at)).map(str::to_owned),
+        ..Token::default()
+    })
+}
+
+fn pass(passes: &Input, at: usize) -> Result<Pass, String> {
+    let op = |(ops, at): (&Input, usize)| RoutedOp {
+        entry_id: ops.field("entry_id").bigint(at),
+        layer: ops.field("layer_id").smallint(at),
+        ids: ops.field("expert_ids").items(at).filter_map(|(ids, at)| ids.integer(at)).collect(),
+        reads: Reads::of(
+            ops.field("is_product").boolean(at) == Some(true),
+            ops.field("src0_name").text(at),
+        ),
+        is_complete: ops.field("experts_complete").boolean(at) != Some(false),
+        ids_bytes: ops.field("src2_size").bigint(at),
+    };
+    Ok(Pass {
+        token: token(passes, at, passes.field("ops").items(at).next())?,
+        ops: passes.field("ops").items(at).map(op).collect(),
+    })
+}
+
+fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
+    let token = Token {
+        position: rows.field("position").integer(at),
+        vocab_id: rows.field("vocab_id").integer(at),
+        ..token(rows, at, Some((rows, at)))?
+    };
+    let (Some(id), Some(layer @ 0..)) = (token.id, rows.field("layer_id").smallint(at)) else {
+        return Err("a row without a token_id, or without a layer_id from 0; filter such rows out"
+            .to_owned());
+    };
+    let is_list = rows.field("expert_ids").list(at).is_some();
+    let mut choices: Vec<_> = match is_list {
+        true => rows
+            .field("expert_ids")
+            .items(at)
+            .map(|(ids, at)| (ids.integer(at).unwrap_or(-1), None))
+            .collect(),
+        false => vec![(
+            rows.field("expert_id").integer(at).unwrap_or(-1),
+            rows.field("weight").double(at),
+        )],
+    };
+    if let Some((weights, positions)) = rows.field("weights").list(at).filter(|_| is_list) {
+        if positions.len() != choices.len() {
+            return Err(format!(
+                "weights and expert_ids of different lengths, for token {id} in layer {layer}"
+            ));
+        }
+        choices.iter_mut().zip(positions).for_each(|(choice, at)| choice.1 = weights.double(at));
+    }
+    Ok(of_rows::Row {
+        token,
+        has_pass: rows.field("pass_id").integer(at).is_some(),
+        layer,
+        choices,
+        is_list,
+        rank: rows.field("rank").integer(at),
+        is_complete: rows.field("experts_complete").boolean(at) != Some(false),
+    })
+}

@@ -1,0 +1,60 @@
+//! Checks and conversions of the macros' arguments, and one of their lists.
+
+use super::each_row;
+use crate::error::{Error, Result};
+use crate::functions::arguments::as_sql;
+use crate::host::{Input, List, Output, ScalarFunction, SqlType, Value};
+
+pub const ALL: &[ScalarFunction] = &[
+    ScalarFunction {
+        name: "_tt_literal",
+        parameters: &[("value", SqlType::Any)],
+        returns: SqlType::Varchar,
+        run: |arguments, output| each_row(arguments, output, |[value]| Ok(as_sql(value))),
+    },
+    ScalarFunction {
+        name: "_tt_amounts",
+        parameters: &[
+            ("amounts", SqlType::List(&SqlType::Varchar)),
+            ("parameter", SqlType::Varchar),
+        ],
+        returns: SqlType::List(&SqlType::BigInt),
+        run: |arguments, output| each_row(arguments, output, |row| amounts(row).map(List)),
+    },
+    ScalarFunction {
+        name: "_tt_count_distinct",
+        parameters: &[("lists", SqlType::List(&SqlType::List(&SqlType::Integer)))],
+        returns: SqlType::BigInt,
+        run: count_distinct,
+    },
+];
+
+/// Numbers that may have a unit of size: sorted, and each once.
+fn amounts([given, parameter]: &[Value; 2]) -> Result<Vec<i64>> {
+    let amount =
+        |text: &Value| i64::try_from(parse_size::parse_size(text.as_str()?.trim()).ok()?).ok();
+    let texts = given.as_array().filter(|texts| !texts.is_empty());
+    let mut amounts: Vec<_> = texts.and_then(|texts| texts.iter().map(amount).collect()).ok_or_else(|| {
+        let (parameter, given) = (parameter.as_str().unwrap_or_default(), as_sql(given));
+        Error::new(format!("{parameter} takes numbers that aren't negative, or sizes like '8 GB', unlike {given}"))
+    })?;
+    amounts.sort_unstable();
+    amounts.dedup();
+    Ok(amounts)
+}
+
+/// `list_unique(flatten(lists))`, but quick on numbers that are nearly in order, as passes are.
+fn count_distinct(arguments: &[Input], output: &mut Output) -> Result<()> {
+    let mut numbers = Vec::new();
+    output.extend(arguments[0].rows().map(|row| {
+        let (lists, range) = arguments[0].list(row)?;
+        numbers.clear();
+        for (items, range) in range.filter_map(|at| lists.list(at)) {
+            numbers.extend(range.filter_map(|at| items.integer(at)));
+        }
+        numbers.sort();
+        numbers.dedup();
+        Some(numbers.len() as i64)
+    }));
+    Ok(())
+}

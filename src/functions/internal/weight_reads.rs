@@ -1,0 +1,144 @@
+//! What ops and passes read of a map. In SQL this takes four joins and is several times slower.
+
+use std::cell::RefCell;
+
+use crate::error::{Error, Result};
+use crate::functions::column::Fields;
+use crate::host::{Input, Output, ScalarFunction, SqlType};
+use crate::model::reads::{Chosen, Expected, Reach, Read, Source, Weights, Workload};
+
+/// One text, since the host would copy a list for every row that it is passed with.
+const MAP: (&str, SqlType) = ("packed_map", SqlType::Varchar);
+const NAME: (&str, SqlType) = ("name", SqlType::Varchar);
+const OFFSET: (&str, SqlType) = ("offset", SqlType::BigInt);
+const SIZE: (&str, SqlType) = ("size", SqlType::BigInt);
+const MEMORY: (&str, SqlType) = ("memory", SqlType::Varchar);
+
+pub const ALL: &[ScalarFunction] = &[
+    ScalarFunction {
+        name: "_tt_expected_reads",
+        parameters: &[
+            MAP,
+            ("run", SqlType::Varchar),
+            ("chosen", SqlType::Any),
+            ("passes", SqlType::BigInt),
+            ("tokens", SqlType::BigInt),
+        ],
+        returns: EXPECTED.sql_type,
+        run: |arguments, output| {
+            with_weights(&arguments[0], |weights| expected(weights, arguments, output))
+        },
+    },
+    ScalarFunction {
+        name: "_tt_reads",
+        #[rustfmt::skip]
+        parameters: &[
+            MAP,
+            ("operation_type", SqlType::Varchar), ("expert_ids", SqlType::List(&SqlType::Integer)),
+            // True keeps just the slices that the ids pick, false all else, and NULL both.
+            ("is_slice", SqlType::Boolean),
+            NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
+            NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
+        ],
+        returns: READS.sql_type,
+        run: |arguments, output| {
+            with_weights(&arguments[0], |weights| reads(weights, arguments, output))
+        },
+    },
+];
+
+const EXPECTED: Fields<Expected> = fields! { Expected;
+    range_id: i64 = |read| read.range_id,
+    layer_id: i16 = |read| read.layer,
+    usual_turn: i64 = |read| read.turn,
+    read_count: i64 = |read| read.passes,
+    bytes_read: i64 = |read| read.bytes,
+    experts_complete: bool = |read| read.is_complete,
+};
+
+fn expected(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<()> {
+    let chosen = |(rows, at): (&Input, usize)| Chosen {
+        layer: rows.field("layer_id").smallint(at),
+        expert: rows.field("expert_id").integer(at).unwrap_or(-1),
+        passes: rows.field("pass_count").bigint(at).unwrap_or(0),
+        is_complete: rows.field("experts_complete").boolean(at) != Some(false),
+    };
+    EXPECTED.each_row(arguments[0].rows(), output, |row, reads| {
+        let chosen = arguments[2].items(row).map(chosen).collect();
+        let workload = Workload { chosen, passes: arguments[3].bigint(row), tokens: arguments[4].bigint(row) };
+        weights.expected_reads(workload, reads).map_err(|Chosen { layer, expert, .. }| {
+            Error::new(format!(
+                "the map isn't that of \"{}\": it has no expert {expert} in layer {}; pass the model that ran",
+                arguments[1].text(row).unwrap_or_default(),
+                layer.unwrap_or_default()
+            ))
+        })
+    })
+}
+
+struct PlacedRead {
+    read: Read,
+    slot: i8,
+    place: i32,
+}
+
+const READS: Fields<PlacedRead> = fields! { PlacedRead;
+    source_number: i8 = |placed| placed.slot,
+    place: i32 = |placed| placed.place,
+    tensor_id: i64 = |placed| placed.read.tensor_id,
+    range_id: i64 = |placed| placed.read.range_id,
+    bytes_read: i64 = |placed| placed.read.bytes,
+    offset_differs: bool = |placed| placed.read.offset_differs,
+    size_differs: bool = |placed| placed.read.size_differs,
+    lacks_shape: bool = |placed| placed.read.lacks_shape,
+};
+
+fn reads(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<()> {
+    let (operations, expert_ids, is_slice) = (&arguments[1], &arguments[2], &arguments[3]);
+    let (slots, _) = arguments[4..].as_chunks::<4>();
+    let mut experts = Vec::new();
+    READS.each_row(operations.rows(), output, |row, reads| {
+        let (first, wants_chosen) = (reads.len(), is_slice.boolean(row));
+        for (slot, columns) in slots.iter().enumerate() {
+            let Some(source) = source_on_disk(columns, row) else { continue };
+            experts.clear();
+            if let Some((ids, range)) = expert_ids.list(row) {
+                experts.extend(range.filter_map(|at| ids.integer(at)));
+            }
+            let size_of = |slot: usize| slots[slot][2].bigint(row).unwrap_or(0);
+            let reach = Reach::of(operations.text(row).unwrap_or(""), slot, &experts, size_of);
+            weights.reads(source, reach, |read| {
+                if wants_chosen.is_none_or(|wanted| wanted == read.is_chosen) {
+                    let place = (reads.len() - first) as i32;
+                    reads.push(PlacedRead { read, slot: slot as i8, place });
+                }
+            });
+        }
+        Ok(())
+    })
+}
+
+#[inline]
+fn source_on_disk<'a>(
+    [name, offset, size, memory]: &[Input<'a>; 4],
+    row: usize,
+) -> Option<Source<'a>> {
+    memory.text(row).filter(|memory| *memory == "DISK")?;
+    Some(Source { name: name.text(row)?, offset: offset.bigint(row)?, size: size.bigint(row)? })
+}
+
+/// Every row has the same map, and nearly every call the same as the call before.
+fn with_weights(json: &Input, work: impl FnOnce(&Weights) -> Result<()>) -> Result<()> {
+    thread_local! {
+        static LAST: RefCell<(String, Weights)> = RefCell::default();
+    }
+    let json = json.rows().next().and_then(|first| json.text(first)).unwrap_or("null");
+    LAST.with_borrow_mut(|last| {
+        if last.0 != json {
+            let tensors: Option<_> =
+                serde_json::from_str(json).map_err(|e| Error::new(e.to_string()))?;
+            *last = (json.to_owned(), Weights::new(tensors.unwrap_or_default()));
+        }
+        work(&last.1)
+    })
+}

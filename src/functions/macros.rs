@@ -1,0 +1,139 @@
+//! Embeds the macros of `sql/`, and creates them in an in-memory catalog of their own.
+//!
+//! A file starts with a comment that names its topic and, after `Needs:`, the files whose macros it
+//! calls. Each macro follows a comment: a description, then for a public one a `- columns: meaning`
+//! line for each column and an `Example:`.
+
+use duckdb::Connection;
+
+use super::help::{Help, one_line};
+use crate::error::{Error, Result};
+
+macro_rules! files {
+    ($($path:literal,)*) => { &[$(include_str!(concat!("../../sql/", $path, ".sql"))),*] };
+}
+
+/// From the lowest layer up, and within one in the order of the reference.
+const FILES: &[&str] = files![
+    "base/parameters",
+    "inputs/maps",
+    "inputs/ops",
+    "inputs/op_reads",
+    "inputs/routing_tables",
+    "inputs/count_tables",
+    "model/routing",
+    "model/passes",
+    "model/counts",
+    "model/reads",
+    "analyses/timing",
+    "analyses/hotness",
+    "analyses/heatmaps",
+    "analyses/reuse",
+    "analyses/caches",
+    "analyses/budgets",
+    "analyses/comparisons",
+    "analyses/seeks",
+    "analyses/disk",
+    "analyses/diagnose",
+    "analyses/buffers",
+    "analyses/health",
+    "pictures/figures",
+    "pictures/flame_graphs",
+    "pictures/report",
+    "guide/help",
+    "guide/workspace",
+];
+
+/// The second name is for users whose own database is called `tt`.
+const CATALOGS: [&str; 2] = ["tt", "tt_macros"];
+const CREATE: &str = "CREATE MACRO tt.main.";
+
+struct Macro {
+    topic: &'static str,
+    comment: &'static str,
+    statement: &'static str,
+}
+
+fn all() -> impl Iterator<Item = Macro> {
+    FILES.iter().flat_map(|file| {
+        let (title, rest) = file.split_once("\n\n").unwrap_or_default();
+        let topic = title.lines().next().unwrap_or_default().trim_start_matches("-- ");
+        rest.split_inclusive(";\n\n").filter_map(move |piece| {
+            let (comment, statement) = piece.split_at(piece.find(CREATE)?);
+            Some(Macro { topic, comment, statement })
+        })
+    })
+}
+
+pub fn register(connection: &Connection) -> Result<()> {
+    let catalog = attach_catalog(connection)?;
+    connection.execute_batch("BEGIN")?;
+    // One at a time: before 2.0, window names must differ across all statements of one call.
+    for definition in all() {
+        let statement = definition.with_inputs_bound();
+        connection.execute_batch(&statement.replace("tt.main.", &format!("{catalog}.main.")))?;
+    }
+    let comment = |Help { name, description, .. }: Help| {
+        let name = name.replace("tt.", &format!("{catalog}.main."));
+        format!("COMMENT ON MACRO TABLE {name} IS '{}';", description.replace('\'', "''"))
+    };
+    Ok(connection.execute_batch(&format!("{} COMMIT", help().map(comment).collect::<String>()))?)
+}
+
+fn attach_catalog(connection: &Connection) -> Result<&'static str> {
+    let attach = |name| {
+        connection
+            .execute_batch(&format!("ATTACH ':memory:' AS {name} (READ_WRITE)"))
+            .map(|()| name)
+    };
+    attach(CATALOGS[0]).or_else(|_| attach(CATALOGS[1])).map_err(|error| {
+        Error::new(format!("tensor_trace needs the name tt or tt_macros for its macros: {error}"))
+    })
+}
+
+pub fn help() -> impl Iterator<Item = Help> {
+    all().filter_map(|definition| definition.help())
+}
+
+impl Macro {
+    /// DuckDB 2.0 takes it for recursion when a macro meets itself inside a view, as a private one
+    /// would in a view of `tt.routing`. So a public macro names its inputs in CTEs of its own, which
+    /// are bound outside all that it calls.
+    fn with_inputs_bound(&self) -> String {
+        let Some((head, body)) = self.statement.split_once(") AS TABLE") else {
+            return self.statement.to_owned();
+        };
+        let (name, parameters) = head[CREATE.len()..].split_once('(').unwrap_or_default();
+        let parameters =
+            parameters.split(',').filter_map(|parameter| parameter.split_whitespace().next());
+        let ctes: Vec<_> = parameters.filter_map(super::internal::input_cte).collect();
+        match ctes.is_empty() || name.starts_with('_') {
+            true => self.statement.to_owned(),
+            false => format!(
+                "{head}) AS TABLE WITH {} FROM ({})",
+                ctes.join(", "),
+                body.trim_end().trim_end_matches(';')
+            ),
+        }
+    }
+
+    /// `None` for helpers, whose names start with an underscore.
+    fn help(&self) -> Option<Help> {
+        let signature = self.statement[CREATE.len()..].split_once(") AS")?.0;
+        let name = signature.split_once('(').filter(|(name, _)| !name.starts_with('_'))?.0;
+        let lines = self.comment.lines().map(|line| line.trim_start_matches("--"));
+        let comment = lines.collect::<Vec<_>>().join("\n");
+        let (comment, example) = comment.split_once("\n Example:")?;
+        let mut parts = comment.split("\n - ");
+        let description = one_line(parts.next()?);
+        let columns = parts.filter_map(|column| column.split_once(": "));
+        Some(Help {
+            topic: self.topic.to_owned(),
+            name: format!("tt.{name}"),
+            signature: format!("tt.{})", one_line(signature).replace("( ", "(")),
+            description,
+            example: one_line(example),
+            columns: columns.map(|(name, meaning)| (one_line(name), one_line(meaning))).collect(),
+        })
+    }
+}

@@ -1,0 +1,33 @@
+//! `cache_hits(keys, policy, slots)`.
+
+use super::Documented;
+use crate::error::Result;
+use crate::functions::arguments::{keys, slot_count};
+use crate::host::{Input, RowFunction, SqlType};
+use crate::simulation::eviction::{Log, Policy};
+
+pub struct CacheHits;
+
+impl RowFunction for CacheHits {
+    const NAME: &'static str = "cache_hits";
+    const PARAMETERS: &'static [(&'static str, SqlType)] = &[
+        ("keys", SqlType::List(&SqlType::BigInt)),
+        ("policy", SqlType::Varchar),
+        ("slots", SqlType::BigInt),
+    ];
+    type Value<'a> = i64;
+
+    fn of_row(arguments: &[Input], row: usize) -> Result<Option<i64>> {
+        let policy = arguments[1].text(row).map(str::parse::<Policy>).transpose()?;
+        let slots = arguments[2].bigint(row).map(slot_count).transpose()?;
+        let log: Option<Log> = keys(&arguments[0], row)?;
+        let hits = |(log, (policy, slots)): (Log, _)| log.replay(policy, slots, drop) as i64;
+        Ok(log.zip(policy.zip(slots)).map(hits))
+    }
+}
+
+impl Documented for CacheHits {
+    const DESCRIPTION: &'static str = "The hits when the keys are replayed through an empty cache, \
+        so that any log can be simulated. [Cache policies](caches.md) defines each policy.";
+    const EXAMPLE: &'static str = "SELECT cache_hits([1, 2, 1, 3, 1, 2], 'lru', 2)";
+}

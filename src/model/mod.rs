@@ -1,0 +1,5 @@
+//! The model of a run: what every input becomes, so that no analysis need know its format.
+
+pub mod ranges;
+pub mod reads;
+pub mod routing;

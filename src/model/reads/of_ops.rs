@@ -1,0 +1,117 @@
+//! Which bytes of the model an op reads. A trace says only which whole tensors it was given.
+
+use super::Weights;
+use crate::formats::names;
+use crate::model::ranges::{Slice, Tensor};
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub offset: i64,
+    pub size: i64,
+}
+
+/// How much of a source an op touches.
+#[derive(Clone, Copy)]
+pub enum Reach<'a> {
+    Everything,
+    Slices(&'a [i32]),
+    /// This many rows or slices, where the trace doesn't say which.
+    Parts(i64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Read {
+    /// `None` for a source that the map lacks.
+    pub tensor_id: Option<i64>,
+    /// `None` also for an expert that the map lacks.
+    pub range_id: Option<i64>,
+    pub bytes: i64,
+    /// Models share names, so these two tell whether the map is this model's.
+    pub offset_differs: bool,
+    pub size_differs: bool,
+    /// Whether some rows were read, and count as the whole since the map has no shape.
+    pub lacks_shape: bool,
+    /// Whether it is a slice that an expert id picks.
+    pub is_chosen: bool,
+}
+
+impl<'a> Reach<'a> {
+    /// `size_of` gives the logged size of the op's other sources.
+    pub fn of(
+        operation: &str,
+        slot: usize,
+        experts: &'a [i32],
+        size_of: impl Fn(usize) -> i64,
+    ) -> Self {
+        let ids_in = |slot| Self::Parts(size_of(slot) / 4);
+        match (slot, operation) {
+            (0, "GET_ROWS") => ids_in(1),
+            (0, "MUL_MAT_ID") | (1, "ADD_ID") if experts.is_empty() => ids_in(2),
+            (0, "MUL_MAT_ID") => Self::Slices(experts),
+            (1, "ADD_ID") => Self::Parts(experts.len() as i64),
+            _ => Self::Everything,
+        }
+    }
+}
+
+impl Weights {
+    /// By name, else by offset. Shards share offsets, so the cut name or the size must agree too.
+    fn find(&self, source: Source) -> Option<&Tensor> {
+        let named = |name| self.by_name.get(name).map(|at| &self.tensors[*at]);
+        named(source.name).or_else(|| {
+            let name = names::normalize(source.name);
+            let at_offset = self.by_offset.get(&source.offset).filter(|_| source.offset != 0);
+            let candidates = || at_offset.into_iter().flatten().map(|at| &self.tensors[*at]);
+            named(name)
+                .or_else(|| candidates().find(|tensor| tensor.name.starts_with(name)))
+                .or_else(|| candidates().find(|tensor| tensor.has_size(source.size)))
+        })
+    }
+
+    pub fn reads(&self, source: Source, reach: Reach, mut add: impl FnMut(Read)) {
+        let Some(tensor) = self.find(source) else { return add(Read::default()) };
+        let is_view = source.offset == 0 || source.name.len() > tensor.name.len();
+        let is_whole = tensor.has_size(source.size);
+        let is_split = !tensor.slices.is_empty();
+        let whole = Read {
+            tensor_id: Some(tensor.id),
+            range_id: Some(tensor.id),
+            bytes: tensor.size,
+            offset_differs: !is_view && source.offset != tensor.offset,
+            size_differs: !is_view && !is_whole,
+            ..Read::default()
+        };
+        let slice = |found: Option<&Slice>, is_chosen| Read {
+            range_id: found.map(|slice| slice.1),
+            bytes: found.map_or(0, |slice| slice.2),
+            is_chosen,
+            ..whole
+        };
+        let some_parts = |count: i64| match tensor.rows.zip(tensor.row_bytes()) {
+            Some((rows, bytes)) => Read { bytes: count.clamp(0, rows) * bytes, ..whole },
+            None => Read { lacks_shape: true, ..whole },
+        };
+        match reach {
+            Reach::Slices(experts) if is_split => {
+                experts.iter().for_each(|expert| add(slice(tensor.slice(*expert), true)));
+            }
+            Reach::Slices(experts) => add(some_parts(experts.len() as i64)),
+            Reach::Parts(count) => add(some_parts(count)),
+            Reach::Everything if is_view && !is_whole => {
+                add(Read { bytes: source.size.min(tensor.size), ..whole });
+            }
+            Reach::Everything if is_split => {
+                tensor.slices.iter().for_each(|found| add(slice(Some(found), false)));
+            }
+            Reach::Everything => add(whole),
+        }
+    }
+}
+
+impl Tensor {
+    /// Logged sizes wrap at 4 GiB.
+    fn has_size(&self, logged: i64) -> bool {
+        self.size as u32 == logged as u32
+    }
+}

@@ -1,0 +1,124 @@
+//! What passes read, told from their routing and the map alone.
+
+use super::Weights;
+use crate::model::ranges::Tensor;
+
+/// An expert, and the passes that chose it.
+#[derive(Clone, Copy)]
+pub struct Chosen {
+    pub layer: Option<i16>,
+    pub expert: i32,
+    pub passes: i64,
+    pub is_complete: bool,
+}
+
+/// One pass or many.
+pub struct Workload {
+    /// A layer's are in the order of their first choice.
+    pub chosen: Vec<Chosen>,
+    /// `None` where counts don't tell.
+    pub passes: Option<i64>,
+    pub tokens: Option<i64>,
+}
+
+pub struct Expected {
+    pub range_id: i64,
+    pub layer: Option<i16>,
+    /// Its tensor's place in a pass.
+    pub turn: i64,
+    pub passes: i64,
+    pub bytes: i64,
+    pub is_complete: bool,
+}
+
+impl Weights {
+    /// In the usual order. The error is an expert that the map lacks.
+    pub fn expected_reads(
+        &self,
+        mut workload: Workload,
+        reads: &mut Vec<Expected>,
+    ) -> Result<(), Chosen> {
+        workload.chosen.sort_by_key(|chosen| chosen.layer);
+        let Workload { chosen, passes, tokens } = &workload;
+        // There were at least as many passes as chose any one expert.
+        let least = chosen.iter().map(|chosen| chosen.passes).max().unwrap_or(0);
+        let (is_exact, passes, tokens) =
+            (passes.is_some(), passes.unwrap_or(least), tokens.unwrap_or(least));
+        let of_pass = |tensor: &Tensor, turn, bytes| Expected {
+            range_id: tensor.id,
+            layer: tensor.layer,
+            turn,
+            passes,
+            bytes,
+            is_complete: is_exact,
+        };
+        let rows = |tensor: &Tensor, count: i64| {
+            let whole = passes.saturating_mul(tensor.size);
+            tensor.row_bytes().map_or(whole, |row| count.saturating_mul(row).min(whole))
+        };
+        let tables = self.tensors.iter().filter(|tensor| tensor.needs.row_per_token);
+        reads.extend(tables.map(|table| of_pass(table, 0, rows(table, tokens))));
+        let mut is_served = vec![false; chosen.len()];
+        for (turn, tensor) in (1..).zip(&self.tensors) {
+            let own = chosen.partition_point(|chosen| chosen.layer < tensor.layer)
+                ..chosen.partition_point(|chosen| chosen.layer <= tensor.layer);
+            if tensor.needs.whole {
+                reads.push(of_pass(tensor, turn, passes.saturating_mul(tensor.size)));
+            } else if tensor.needs.row_per_expert && !own.is_empty() {
+                let read = of_pass(
+                    tensor,
+                    turn,
+                    rows(tensor, chosen[own.clone()].iter().map(|c| c.passes).sum()),
+                );
+                reads.push(Expected {
+                    is_complete: is_exact && chosen[own].iter().all(|c| c.is_complete),
+                    ..read
+                });
+            } else {
+                add_slices(tensor, turn, passes, &chosen[own.clone()], &mut is_served[own], reads);
+            }
+        }
+        is_served.iter().position(|is_served| !is_served).map_or(Ok(()), |at| Err(chosen[at]))
+    }
+}
+
+fn add_slices(
+    tensor: &Tensor,
+    turn: i64,
+    all_passes: i64,
+    chosen: &[Chosen],
+    is_served: &mut [bool],
+    reads: &mut Vec<Expected>,
+) {
+    let (first, is_shared) = (reads.len(), tensor.experts_per_slice > 1);
+    for (&Chosen { layer, expert, passes, is_complete }, is_served) in chosen.iter().zip(is_served)
+    {
+        let Some(&(_, range_id, size)) = tensor.slice(expert / tensor.experts_per_slice) else {
+            continue;
+        };
+        *is_served = true;
+        let read = Expected {
+            range_id,
+            layer,
+            turn,
+            passes,
+            bytes: passes.saturating_mul(size),
+            is_complete,
+        };
+        match reads[first..]
+            .iter_mut()
+            .take_while(|_| is_shared)
+            .find(|read| read.range_id == range_id)
+        {
+            None => reads.push(read),
+            // Over many passes, counts don't tell how often both experts were in the same one.
+            Some(shared) => {
+                let is_complete = shared.is_complete && is_complete && all_passes == 1;
+                if passes > shared.passes {
+                    *shared = read;
+                }
+                shared.is_complete = is_complete;
+            }
+        }
+    }
+}

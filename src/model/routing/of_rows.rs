@@ -1,0 +1,67 @@
+//! Routing from the rows of a table, which may come in any order.
+
+use super::{Routing, Token, has_repeats};
+use crate::error::{Error, Result};
+
+/// A token's choices in a layer, or one of them.
+pub struct Row {
+    /// Its `pass_id` counts only if `has_pass`.
+    pub token: Token,
+    pub has_pass: bool,
+    pub layer: i16,
+    /// Negative ids are padding.
+    pub choices: Vec<(i32, Option<f64>)>,
+    pub is_list: bool,
+    pub rank: Option<i32>,
+    pub is_complete: bool,
+}
+
+pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
+    let identity = |Row { token, .. }: &Row| (token.pass_id, token.id, token.sequence);
+    let has_passes = rows.iter().any(|row| row.has_pass);
+    if has_passes && rows.iter().any(|row| !row.has_pass) {
+        return Err(Error::new(format!(
+            "only some rows of \"{run}\" have a pass_id; give all or none one"
+        )));
+    }
+    rows.sort_by_key(|row| {
+        (identity(row), row.layer, row.rank, row.choices.first().map(|choice| choice.0))
+    });
+    let mut routing = Routing::new(run);
+    for (number, own) in (0..).zip(rows.chunk_by(|a, b| identity(a) == identity(b))) {
+        let token = &own[0].token;
+        routing.tokens.push(Token {
+            pass_id: if has_passes { token.pass_id } else { number },
+            ..token.clone()
+        });
+        for layer in own.chunk_by(|a, b| a.layer == b.layer) {
+            let choices =
+                || layer.iter().flat_map(|row| &row.choices).copied().filter(|(id, _)| *id >= 0);
+            let ids: Vec<_> = choices().map(|(id, _)| id).collect();
+            let clashes = |pair: &[Row]| {
+                pair[0].is_list || (pair[0].rank.is_some() && pair[0].rank == pair[1].rank)
+            };
+            if has_repeats(&ids)
+                || layer.windows(2).any(clashes)
+                || layer.iter().any(|row| row.token.kind != token.kind)
+            {
+                return Err(Error::new(format!(
+                    "\"{run}\" has the choices of token {} in layer {} more than once. Drop repeated rows, or \
+                     tell the tokens apart by run, pass_id or sequence_id",
+                    token.id.unwrap_or_default(),
+                    layer[0].layer
+                )));
+            }
+            if !ids.is_empty() {
+                let is_ranked = layer.iter().all(|row| row.is_list || row.rank.is_some());
+                routing.push_choice(
+                    layer[0].layer,
+                    is_ranked,
+                    layer.iter().all(|row| row.is_complete),
+                    choices(),
+                );
+            }
+        }
+    }
+    Ok(routing)
+}
