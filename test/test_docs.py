@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from support import logs
 from support.captures import Capture, filefrag
 from support.host import EXTENSION, ROOT, synthesize
 from support.records import decode
@@ -25,7 +26,7 @@ def files_of_the_examples(here):
     for seed, name in enumerate(["code", "story"], 2):
         synthesize(here / "runs" / name, "--records", 5000, "--seed", seed)
     (here / "perf.txt").write_text(PERF_SCRIPT)
-    (here / "routing.csv").write_text("layer,expert\n0,3\n1,7\n0,3\n")
+    logs.write_all(here)
     shutil.copytree(ROOT / "sample", here / "sample")
     (here / "build/release").mkdir(parents=True)
     shutil.copy(EXTENSION, here / "build/release")

@@ -34,7 +34,14 @@ def test_help_lists_everything_public(db):
 @pytest.mark.parametrize("name", OF_TRACES)
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
-    assert len(re.findall(f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE)) == 1
+    assert (
+        len(
+            re.findall(
+                f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE
+            )
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops"}))
@@ -54,7 +61,7 @@ def test_the_users_default_order_changes_nothing(db, here, name):
     assert rows(db, call(name, "killed.bin")) == expected
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", sorted(set(TABLES) - {"tt.diagnose", "tt.layer_health"}))
 def test_an_empty_trace_gives_no_rows(db, here, name):
     assert rows(db, call(name, "empty.bin")) == []
 

@@ -40,9 +40,13 @@ def outcome(db, sql):
 def test_random_filters(db, here, name):
     rng, answers = random.Random(name), []
     takes_one_run = name in ("tt.report", "tt.execution_order_map", "tt.disk_reads", "tt.disk_summary")
-    source = "read_tensor_trace('small.bin')" if takes_one_run else "read_tensor_trace(['small.bin', 'other.bin'])"
+    source = (
+        "read_tensor_trace('small.bin')" if takes_one_run else "read_tensor_trace(['small.bin', 'other.bin'])"
+    )
     if name == "tt.layer_health":
-        source = "(SELECT *, (entry_id % 3 = 0)::INT AS num_experts FROM read_activation_stats('recorded.bin'))"
+        source = (
+            "(SELECT *, (entry_id % 3 = 0)::INT AS num_experts FROM read_activation_stats('recorded.bin'))"
+        )
     sql = call(OF_TRACES[name], trace="picked")
     for _ in range(4):
         picked = f"FROM {source} WHERE {random_filter(rng)}"
@@ -58,13 +62,17 @@ def test_random_filters(db, here, name):
 @pytest.mark.parametrize("kind", ["VIEW", "TABLE"])
 def test_a_pass_counts_whichever_of_its_ops_are_left(db, kind):
     ops = f"read_tensor_trace('{ROOT}/sample/granite.bin.zst')"
-    db.execute(f"CREATE {kind} picked AS FROM {ops} WHERE dst_name LIKE '%-3' AND (num_experts = 0 OR pass_id % 2 = 0)")
+    db.execute(
+        f"CREATE {kind} picked AS FROM {ops} WHERE dst_name LIKE '%-3' AND (num_experts = 0 OR pass_id % 2 = 0)"
+    )
     # The hottest expert is in 27 of the passes that keep their ids, and all 63 are counted.
     assert one(db, "SELECT max(token_share) FROM tt.expert_hotness('picked')") == 27 / 63
 
 
 def test_weights_without_names_stay_apart_in_a_cache(db, here):
-    db.execute("CREATE VIEW unnamed AS SELECT * REPLACE (NULL AS src0_name) FROM read_tensor_trace('small.bin')")
+    db.execute(
+        "CREATE VIEW unnamed AS SELECT * REPLACE (NULL AS src0_name) FROM read_tensor_trace('small.bin')"
+    )
     # The run has 14 keys, so of its 32 accesses 18 hit when all fit.
     sql = "SELECT accesses, hits FROM tt.cache_simulation('unnamed', slots := 100, policies := 'lru')"
     assert one(db, sql) == (32, 18)

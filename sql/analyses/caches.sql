@@ -4,7 +4,7 @@
 -- One row per policy and cache size. A key is one expert's slice of one weight, and an input that
 -- doesn't name the weights is taken to have three. Keys come in the order of reading, and the cache
 -- starts empty. `slots` is a list, by default ten sizes from half of one token's working set to all
--- keys. `policies` is by default all that [Cache policies](caches.md) defines. `scope := 'layer'`
+-- keys, the same for all runs of a call. `policies` is by default all that [Cache policies](caches.md) defines. `scope := 'layer'`
 -- gives each layer a cache of that size.
 -- - run, policy, slots: the simulation.
 -- - accesses, hits, hit_rate: over all its caches, first uses included.
@@ -43,20 +43,19 @@ _tt_caches AS MATERIALIZED (
     GROUP BY run, cache_id
 ),
 _tt_sizes AS (
-    SELECT run, if(slots IS NULL,
+    SELECT if(slots IS NULL,
         -- Three below one pass's working set, that set, and six more up to all keys.
         list_distinct(
             list_transform([0.5, 0.75, 0.9], lambda part: greatest(1, floor(part * most_in_pass))::BIGINT)
             || list_transform(range(7), lambda step: round(most_in_pass * pow(all_keys / most_in_pass, step / 6))::BIGINT)),
         _tt_amounts(tt.main._list(slots), 'slots')) AS sizes
-    FROM (SELECT run, max(pass_keys) AS most_in_pass, max(list_unique(log)) AS all_keys FROM _tt_caches GROUP BY run)
+    FROM (SELECT max(pass_keys) AS most_in_pass, max(list_unique(log)) AS all_keys FROM _tt_caches)
     -- A sweep of nothing checks both lists.
     WHERE tt.main._require(len(_tt_sweep([], NULL, policies, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots'))) > 0, '')
 ),
 _tt_results AS (
     SELECT run, len(log) AS cache_accesses, is_complete, unnest(_tt_sweep(log, NULL, policies, sizes), recursive := true)
-    FROM _tt_caches
-    JOIN _tt_sizes USING (run)
+    FROM _tt_caches, _tt_sizes
 )
 SELECT
     run, policy, slot_count AS slots,

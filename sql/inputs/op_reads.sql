@@ -1,5 +1,5 @@
 -- The adapter for ops: their reads
--- Needs: base/parameters
+-- Needs: base/parameters, inputs/ops
 
 -- Each op of the CTE named `ops` with each of its reads from the CTE named `ranges`, as
 -- `model/reads` works them out.
@@ -17,7 +17,8 @@ WITH _tt_all_reads AS MATERIALIZED (
     FROM tt.main._source_reads(ops, ranges)
 ),
 _tt_tallies AS (
-    SELECT run, pass_kind, if(offset_differs AND size_differs, NULL, tensor_id) AS tensor_fitted, sum(op_count) AS read_count
+    SELECT run, pass_kind, if(offset_differs AND size_differs, NULL, tensor_id) AS tensor_fitted, sum(op_count) AS read_count,
+        count(entry_id) FILTER (place = 0) > count(DISTINCT entry_id) FILTER (place = 0) AS has_twins
     FROM _tt_all_reads
     GROUP BY ALL
 ),
@@ -28,6 +29,7 @@ _tt_runs AS (
         (row_number() OVER (ORDER BY run ASC))::INTEGER AS run_number,
         coalesce(sum(read_count) FILTER (tensor_fitted IS NOT NULL), 0) / sum(read_count) AS share_fitting,
         list_unique(list(tensor_fitted)) / (SELECT count(*) + 0.1 FROM query_table(ranges) WHERE range_id = tensor_id) AS share_fitted,
+        bool_or(has_twins) AS has_twins,
         bool_or(t.pass_kind = 'decode') AS has_decode,
         unnest(tt.main._kinds(NULL)) AS pass_kind
     FROM _tt_tallies AS t
@@ -37,6 +39,7 @@ _tt_counted_kinds AS (
     SELECT run, run_number, pass_kind
     FROM _tt_runs
     WHERE CASE
+        WHEN has_twins THEN tt.main._twins(run)
         -- A map of just a few of the model's tensors is fine, if most of those are read.
         WHEN share_fitting >= 0.25 OR share_fitted > 0.5 THEN tt.main._is_counted(passes, pass_kind, has_decode)
         ELSE error(format(
@@ -74,8 +77,8 @@ WITH _tt_folds AS (
         form: 'ops',
         'passes': passes,
         required: ['run', 'pass_id', 'pass_kind', 'operation_type', 'sources', 'expert_ids', 'experts_complete'],
-        optional: ['pass_ids', 'is_slice'],
-        fast_reader: '_tt_folded_ops({})',
+        optional: ['entry_id', 'pass_ids', 'is_slice'],
+        fast_reader: '(SELECT *, NULL::BIGINT AS entry_id FROM _tt_folded_ops({}))',
         fast_columns: ['pass_ids', 'is_slice']
     }))
 )

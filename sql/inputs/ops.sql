@@ -5,6 +5,10 @@
 CREATE MACRO tt.main._ops(trace, passes, required, optional := []::VARCHAR[]) AS TABLE
 FROM query(_tt_source(trace, {form: 'ops', 'passes': passes, 'required': required, 'optional': optional}));
 
+-- The error for a run that has an op twice.
+CREATE MACRO tt.main._twins(name) AS
+error(format('"{}" has ops more than once, as when two runs are given one name; use tt.pool to make one run of many', name));
+
 -- The ops of each pass and layer as one span. Ops outside the layers have one with a NULL layer.
 CREATE MACRO tt.main._spans_of_ops(trace, passes) AS TABLE
 SELECT
@@ -13,9 +17,11 @@ SELECT
     any_value(pass_kind) AS pass_kind, any_value(token_id) AS token_id, any_value(pass_tokens) AS pass_tokens,
     min(timestamp_ns) AS start_ns,
     max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns,
-    count(*) AS operation_count
-FROM tt.main._ops(trace, passes, ['run', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id', 'timestamp_ns', 'duration_ns'])
-GROUP BY ALL;
+    count(*) AS operation_count,
+    min(entry_id) AS first_entry
+FROM tt.main._ops(trace, passes, ['run', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id', 'timestamp_ns', 'duration_ns'], optional := ['entry_id'])
+GROUP BY ALL
+HAVING CASE WHEN count(*) > max(entry_id) - min(entry_id) + 1 THEN tt.main._twins(run) ELSE true END;
 
 -- The rows of `_routing`. A pass counts whichever of its ops a filter has left.
 CREATE MACRO tt.main._routing_of_ops(trace, passes, with_names) AS TABLE

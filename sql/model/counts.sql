@@ -12,7 +12,8 @@ SELECT
     bool_and(experts_complete) AS experts_complete,
     list(token_number) AS token_numbers,
     count(*) FILTER (opens_sequence) AS opening_count,
-    sum(weight) AS weight_sum
+    sum(weight) AS weight_sum,
+    NULL::DOUBLE AS energy_sum
 FROM (SELECT *, unnest(expert_ids) AS expert_id, unnest(weights) AS weight FROM tt.main._routing(trace, passes) WHERE is_choice)
 GROUP BY run, layer_id, expert_id, token_total, pass_total;
 
@@ -21,7 +22,7 @@ GROUP BY run, layer_id, expert_id, token_total, pass_total;
 --   pass_count, pass_total: the same in passes, since a batch reads an expert once.
 --   access_count: the reads of its slices.
 --   token_numbers, opening_count: those tokens as in `_routing`, and how many open a sequence.
---   weight_sum: of the router's weights for it.
+--   weight_sum, energy_sum: over its tokens, the router's weight and its down projection's squared input.
 CREATE MACRO tt.main._counts(trace, passes) AS TABLE
 FROM query(_tt_adapt(trace, {
     ops: 'tt.main._counts_of_routing',

@@ -11,10 +11,11 @@ WITH _tt_chosen AS (
     FROM (SELECT *, unnest(expert_ids) AS expert_id, generate_subscripts(expert_ids, 1) AS rank FROM tt.main._routing(trace, passes))
     GROUP BY run, pass_id, layer_id, expert_id
 ),
-_tt_passes AS (
+_tt_passes AS MATERIALIZED (
     SELECT
         run, pass_id, max(pass_kind) AS pass_kind, min(token_id) AS token_id, max(pass_tokens) AS pass_tokens,
         list_sort(list(struct_pack(first_choice, layer_id, expert_id, pass_count, experts_complete)), 'ASC') AS chosen,
+        list(DISTINCT layer_id) AS layers,
         (dense_rank() OVER (ORDER BY run ASC))::INTEGER AS run_number,
         row_number() OVER (PARTITION BY run ORDER BY pass_id ASC) AS pass_number
     FROM _tt_chosen
@@ -27,8 +28,10 @@ SELECT
 FROM (
     SELECT *, unnest(reads) AS read, generate_subscripts(reads, 1) AS place
     FROM (
-        SELECT *, _tt_expected_reads(packed_map, run, chosen, 1, pass_tokens) AS reads
-        FROM _tt_passes, (SELECT max(packed_map) AS packed_map, count(*) + 1 AS range_count FROM query_table(ranges)))
+        SELECT *, _tt_expected_reads(packed_map, run, run_layers, chosen, 1, pass_tokens) AS reads
+        FROM _tt_passes
+        JOIN (SELECT run, list_distinct(flatten(list(layers))) AS run_layers FROM _tt_passes GROUP BY run) USING (run),
+            (SELECT max(packed_map) AS packed_map, count(*) + 1 AS range_count FROM query_table(ranges)))
 );
 
 -- A row for each range of the CTE named `ranges` that a counted pass reads, with that range's
@@ -45,7 +48,7 @@ JOIN query_table(ranges) AS m USING (range_id);
 CREATE MACRO tt.main._read_totals_of_counts(trace, ranges, passes) AS TABLE
 WITH _tt_expected AS (
     SELECT run, unnest(_tt_expected_reads(
-        (SELECT max(packed_map) FROM query_table(ranges)), run,
+        (SELECT max(packed_map) FROM query_table(ranges)), run, list(DISTINCT layer_id),
         list(struct_pack(layer_id, expert_id, pass_count, experts_complete)), pass_total, token_total
     ), recursive := true)
     FROM tt.main._counts(trace, passes)

@@ -3,6 +3,7 @@
 
 -- A row for each counted token in each layer, with the columns of `routing` and these:
 --   ranked_count: how many of the first ids come best first.
+--   is_batch: whether the ids are those of several tokens together.
 --   is_choice: false for further ids that only say which slices are read.
 --   step, turn: the order of tokens in a run, and of the rows in a pass.
 --   stacks: a number for each weight that is read by these ids.
@@ -13,9 +14,8 @@
 -- by their place.
 CREATE MACRO tt.main._routing(trace, passes, with_names := false) AS TABLE
 FROM query(_tt_adapt(trace, {
-    files: '_tt_scan_routing',
-    ops: 'tt.main._routing_of_ops',
-    routing: 'tt.main._routing_of_table'
+    ops: 'tt.main._routing_of_ops', ops_files: '_tt_scan_routing',
+    routing: 'tt.main._routing_of_table', routing_files: '_tt_scan_arrays'
 }, {'passes': passes, 'with_names': with_names}));
 
 -- One row per token and layer: which experts the router chose. Every macro on experts takes this,

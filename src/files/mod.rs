@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use self::head::Head;
 pub use self::mapping::{Mapping, data_ranges, prefetch};
-pub use self::paths::{file_name, is_folder, is_url, parent};
+pub use self::paths::{file_name, is_folder, is_url, parent, where_relative_paths_start};
 pub use self::stream::Stream;
 use crate::error::{Error, InFile, Result};
 

@@ -19,18 +19,22 @@ impl Files {
         Ok(paths)
     }
 
+    /// What a path or pattern stands for on this machine.
+    pub fn locate(&self, pattern: &str) -> String {
+        shellexpand::tilde(pattern).into_owned()
+    }
+
     fn expand_one(&self, pattern: &str) -> Result<Vec<String>> {
         if is_url(pattern) {
             return Ok(vec![pattern.to_owned()]);
         }
-        let pattern = shellexpand::tilde(pattern).into_owned();
+        let pattern = self.locate(pattern);
         self.permit(&pattern)?;
         if Path::new(&pattern).exists() {
             return Ok(vec![pattern]);
         }
         if !pattern.contains(['*', '?', '[']) {
-            let folder = std::env::current_dir().unwrap_or_default();
-            let hint = format!("relative paths start from {}", folder.display());
+            let hint = where_relative_paths_start();
             return Err(Error::in_file(&pattern, format!("no such file or folder ({hint})")));
         }
         let options =
@@ -69,6 +73,10 @@ fn sorted(
     }
     alphanumeric_sort::sort_str_slice(&mut paths);
     Ok(paths)
+}
+
+pub fn where_relative_paths_start() -> String {
+    format!("relative paths start from {}", std::env::current_dir().unwrap_or_default().display())
 }
 
 pub fn is_url(path: &str) -> bool {

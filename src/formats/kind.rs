@@ -2,18 +2,22 @@
 
 use super::disk::blktrace;
 use super::layout::{self, gguf};
-use super::{buffers, trace};
+use super::{buffers, imatrix, routing, trace};
 use crate::error::Error;
 use crate::files::{Files, Head};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Trace,
+    Routing,
+    Imatrix,
     Gguf,
     TextMap,
     BufferEvents,
     BlockTrace,
     Parquet,
+    /// Which may be a table.
+    Text,
     /// Something that no reader takes.
     Unread,
     /// Nothing that tells it apart, so it may be a damaged file of any kind.
@@ -37,10 +41,13 @@ const AS_TRACE: &str =
 #[rustfmt::skip]
 const KNOWN: &[Known] = &[
     (Kind::Vague, |head| head.is_blank(), "an empty file", "check that it was written"),
+    (Kind::Imatrix, imatrix::is_imatrix, "an imatrix", "use read_imatrix, or pass it as a macro's trace"),
+    (Kind::Unread, imatrix::is_legacy, "an imatrix in the older .dat format", "that has no counts by expert, so run llama-imatrix again and write a .gguf"),
     (Kind::Gguf, gguf::is_gguf, "a GGUF model", AS_MAP),
-    (Kind::Parquet, |head| head.bytes.starts_with(b"PAR1"), "a Parquet file", "use read_parquet; macros take it as *.parquet"),
+    (Kind::Parquet, |head| head.bytes.starts_with(b"PAR1"), "a Parquet file", "use read_parquet, or pass it to a macro"),
     (Kind::BlockTrace, blktrace::is_binary, "a block trace", "use read_blktrace"),
     (Kind::Unread, |head| head.bytes.get(8..12) == Some(b"DUCK"), "a DuckDB database", "ATTACH it and name one of its tables"),
+    (Kind::Routing, routing::is_routing, "an array or a response with routing", "use read_routing, or pass it as a macro's trace"),
     (Kind::Unread, is_archive, "an archive", "unpack it; only zstd and gzip are read directly"),
     (Kind::Trace, trace::is_binary, "a tensor trace", AS_TRACE),
     (Kind::Trace, trace::is_export, "a tensor trace's JSON export", AS_TRACE),
@@ -50,7 +57,7 @@ const KNOWN: &[Known] = &[
     (Kind::BufferEvents, buffers::are_events, "buffer events", "use read_buffer_events"),
     (Kind::Vague, |head| head.is_json(), "some other JSON", "check the path, or use read_json"),
     (Kind::TextMap, layout::is_csv_map, "a memory map in CSV", AS_MAP),
-    (Kind::Vague, |head| head.text.is_some(), "some other text", "check the path, or use read_csv or read_text"),
+    (Kind::Text, |head| head.text.is_some(), "some other text", "check the path, or use read_csv or read_text"),
 ];
 const OTHER: Known = (Kind::Vague, |_| true, "some other binary data", "check the path");
 
@@ -67,6 +74,12 @@ fn recognize(head: &Head) -> &'static Known {
     KNOWN.iter().find(|(_, is_own, ..)| is_own(head)).unwrap_or(&OTHER)
 }
 
+impl Kind {
+    pub fn of(head: &Head) -> Self {
+        recognize(head).0
+    }
+}
+
 impl Wanted {
     /// A better message than a reader's own, if it failed because the file is of another kind.
     pub fn explain(&self, files: &Files, error: Error) -> Error {
@@ -79,7 +92,7 @@ impl Wanted {
     pub fn refusal(&self, files: &Files, path: &str, is_foreign: bool) -> Option<Error> {
         let (kind, _, looks_like, cure) = recognize(&files.stream(path).ok()?.head());
         let problem = format!("not {}: it looks like {looks_like}; {cure}", self.name);
-        let is_other = *kind != Kind::Vague && !self.kinds.contains(kind);
+        let is_other = !matches!(kind, Kind::Vague | Kind::Text) && !self.kinds.contains(kind);
         (is_foreign || is_other).then(|| Error::in_file(path, problem))
     }
 }

@@ -3,8 +3,10 @@
 
 pub mod buffers;
 pub mod disk;
+pub mod imatrix;
 pub mod kind;
 pub mod layout;
 pub mod names;
 pub mod profile;
+pub mod routing;
 pub mod trace;

@@ -48,9 +48,21 @@ pub fn expert(name: &str) -> Option<i16> {
     split_expert(normalize(name)).1
 }
 
-/// Whether the tensor stacks one matrix per expert. Expert biases don't count.
-pub fn is_expert_weight(name: &str) -> bool {
-    name.ends_with("_exps.weight")
+/// Whether a third dimension would count experts, as it doesn't in attention or a convolution.
+pub fn may_stack_experts(name: &str) -> bool {
+    name.ends_with(".weight") && ["ffn", "exp", "moe"].iter().any(|mark| name.contains(mark))
+}
+
+/// The expert that has this whole tensor to itself, as in old Mixtral files: `blk.0.ffn_up.7.weight`.
+pub fn own_expert(name: &str) -> Option<i16> {
+    let (stem, digits) = name.strip_suffix(".weight")?.rsplit_once('.')?;
+    number(digits)
+        .filter(|_| ["ffn_gate", "ffn_up", "ffn_down"].iter().any(|part| stem.ends_with(part)))
+}
+
+/// Whether it is half of a LoRA adapter, which lies outside the model's file.
+pub fn is_adapter(name: &str) -> bool {
+    name.contains(".lora_")
 }
 
 /// Whether the tensor has a row for each expert.

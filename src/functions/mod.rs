@@ -8,6 +8,7 @@ mod help;
 mod internal;
 mod macros;
 mod readers;
+mod routing_rows;
 mod scalars;
 
 use self::help::Help;

@@ -10,21 +10,20 @@ use crate::error::{Error, Result};
 use crate::files::{Files, Gatekeeper};
 
 /// # Safety
-/// `info` must be valid, and the result must not outlive the statement being bound.
-pub(super) unsafe fn files_of(info: ffi::duckdb_bind_info) -> Files {
+/// `get_context` must give a live context, and the result must not outlive the statement being bound.
+pub(super) unsafe fn files_of(get_context: impl FnOnce(*mut ffi::duckdb_client_context)) -> Files {
     if !api::has_second_block() {
         return Files::local();
     }
     // SAFETY: the host has these functions, and the file system belongs to the connection, not to
     // the context handle.
-    let raw = unsafe {
+    unsafe {
         let mut context = std::ptr::null_mut();
-        ffi::duckdb_table_function_get_client_context(info, &mut context);
+        get_context(&mut context);
         let raw = ffi::duckdb_client_context_get_file_system(context);
         ffi::duckdb_destroy_client_context(&mut context);
-        raw
-    };
-    Files::behind(Arc::new(FileSystem(Mutex::new(Handle(raw)))))
+        Files::behind(Arc::new(FileSystem(Mutex::new(Handle(raw)))))
+    }
 }
 
 /// Locked because the handle holds its last error.

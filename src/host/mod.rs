@@ -26,7 +26,7 @@ pub use self::entry::Extension;
 pub use self::input::Input;
 pub use self::output::{Cell, List, Output};
 pub use self::public_scalar::{Plain, RowFunction, register_row_function};
-pub use self::scalar::ScalarFunction;
+pub use self::scalar::{RunOnFiles, ScalarFunction};
 pub use self::table::{Call, TableFunction};
 pub use self::text::{Label, Text};
 pub use self::types::SqlType;

@@ -86,7 +86,10 @@ unsafe extern "C" fn bind<T: TableFunction>(info: ffi::duckdb_bind_info) {
             let option = |name| ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr());
             let named =
                 T::NAMED.iter().map(|(name, _)| (*name, value::take(option(name)))).collect();
-            let bound = T::bind(Call { positional, named, files: file_system::files_of(info) })?;
+            let files = file_system::files_of(|context| {
+                ffi::duckdb_table_function_get_client_context(info, context)
+            });
+            let bound = T::bind(Call { positional, named, files })?;
             for (name, sql_type) in T::columns() {
                 let (name, sql_type) = (c_string(name), LogicalType::from(sql_type));
                 ffi::duckdb_bind_add_result_column(info, name.as_ptr(), sql_type.0);

@@ -33,6 +33,7 @@ pub struct Tensor {
     pub slices: Vec<Slice>,
     /// How many neighbouring experts share a slice. GroveMoE has a second, shorter stack.
     pub experts_per_slice: i32,
+    pub is_used: bool,
     pub needs: Needs,
 }
 
@@ -157,6 +158,7 @@ impl<'a> Model<'a> {
                 .last()
                 .map_or(1, |last| (in_layer / (last.0 + 1).max(1)).max(1)),
             slices,
+            is_used: part != Part::Unused,
             needs: Needs {
                 whole: part == Part::Dense && !row_per_expert,
                 row_per_token: part != Part::Unused && names::is_lookup_table(name),

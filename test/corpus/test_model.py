@@ -29,6 +29,11 @@ CALLS = [
 def test_routing_gives_what_its_trace_does(db, table):
     db.execute(f"CREATE TABLE routed AS {TABLES[table]}")
     for call in CALLS:
-        ours, theirs = (rows(db, f"SELECT * EXCLUDE (run) FROM tt.{call}", source) for source in ("routed", TRACE))
+        ours, theirs = (
+            rows(db, f"SELECT * EXCLUDE (run) FROM tt.{call}", source) for source in ("routed", TRACE)
+        )
         assert ours == [pytest.approx(row) for row in theirs] != [], call
-    assert one(db, "SELECT count(*), sum(bytes_read) FROM tt.weight_accesses('routed', ?)", MODEL) == (73_953, 99 * 858_992_640)
+    assert one(db, "SELECT count(*), sum(bytes_read) FROM tt.weight_accesses('routed', ?)", MODEL) == (
+        73_953,
+        99 * 858_992_640,
+    )

@@ -58,7 +58,11 @@ impl Header {
 }
 
 pub fn is_csv_map(head: &Head) -> bool {
-    head.text.as_ref().is_some_and(|text| as_heading(text).contains(REQUIRED[0]))
+    // Tables of counts may name their tensors too.
+    let is_map = |text: String| {
+        text.contains(REQUIRED[0]) && (text.contains(REQUIRED[1]) || !text.contains("expert_id"))
+    };
+    head.text.as_deref().map(as_heading).is_some_and(is_map)
 }
 
 fn as_heading(text: &str) -> String {

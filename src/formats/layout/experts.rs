@@ -10,7 +10,7 @@ use crate::formats::names;
 pub fn stacked_experts(row: &MapRow) -> Option<i64> {
     match row.shape[..] {
         [_, _, experts @ (1..)]
-            if names::is_expert_weight(&row.base_name) && row.expert_id.is_none() =>
+            if names::may_stack_experts(&row.base_name) && row.expert_id.is_none() =>
         {
             Some(experts)
         }

@@ -11,7 +11,7 @@ pub use self::csv::is_csv_map;
 pub use self::json::is_json_map;
 use crate::error::{Error, InFile, Result, excerpt};
 use crate::files::{self, Files, Stream};
-use crate::formats::names;
+use crate::formats::{imatrix, names};
 
 const MAX_ROWS: usize = 1_000_000;
 const MAX_TEXT_MEGABYTES: u64 = 100;
@@ -83,6 +83,7 @@ pub fn read_map(files: &Files, patterns: &[String], split_experts: bool) -> Resu
     let path = &find_map(files, patterns)?;
     let stream = files.stream(path)?;
     let rows = match gguf::is_gguf(&stream.head()) {
+        true if imatrix::is_imatrix(&stream.head()) => return Err(Error::foreign(path)),
         true => gguf::read_tensors(files, path, stream)?,
         false => parse_text(path, stream)?,
     };

@@ -31,6 +31,10 @@ pub fn register(connection: &RawConnection) -> Result<()> {
     connection.register_table::<Reading<help::ListHelp>>()?;
     connection.register_table::<FoldedOps>()?;
     connection.register_table::<routing::ScanRouting>()?;
+    connection.register_table::<Reading<routing::ScanArrays>>()?;
+    sources::ON_FILES
+        .iter()
+        .try_for_each(|function| connection.register_scalar_on_files(function))?;
     connection.register_table_fallback(sources::reader_for_unknown_table);
     SCALARS.iter().copied().flatten().try_for_each(|function| connection.register_scalar(function))
 }

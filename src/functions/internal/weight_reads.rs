@@ -20,6 +20,7 @@ pub const ALL: &[ScalarFunction] = &[
         parameters: &[
             MAP,
             ("run", SqlType::Varchar),
+            ("layers", SqlType::List(&SqlType::SmallInt)),
             ("chosen", SqlType::Any),
             ("passes", SqlType::BigInt),
             ("tokens", SqlType::BigInt),
@@ -51,27 +52,32 @@ const EXPECTED: Fields<Expected> = fields! { Expected;
     range_id: i64 = |read| read.range_id,
     layer_id: i16 = |read| read.layer,
     usual_turn: i64 = |read| read.turn,
+    is_slice: bool = |read| read.is_slice,
     read_count: i64 = |read| read.passes,
     bytes_read: i64 = |read| read.bytes,
     experts_complete: bool = |read| read.is_complete,
 };
 
 fn expected(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<()> {
-    let chosen = |(rows, at): (&Input, usize)| Chosen {
-        layer: rows.field("layer_id").smallint(at),
-        expert: rows.field("expert_id").integer(at).unwrap_or(-1),
-        passes: rows.field("pass_count").bigint(at).unwrap_or(0),
-        is_complete: rows.field("experts_complete").boolean(at) != Some(false),
-    };
-    EXPECTED.each_row(arguments[0].rows(), output, |row, reads| {
-        let chosen = arguments[2].items(row).map(chosen).collect();
-        let workload = Workload { chosen, passes: arguments[3].bigint(row), tokens: arguments[4].bigint(row) };
+    let [_, runs, layers, chosen, passes, tokens] = arguments else { unreachable!("it takes six") };
+    EXPECTED.each_row(runs.rows(), output, |row, reads| {
+        let misfit = |problem| {
+            let run = runs.text(row).unwrap_or_default();
+            Error::new(format!("the map isn't that of \"{run}\": {problem}; pass the model that ran, or filter both alike"))
+        };
+        let mut given: Vec<_> = layers.items(row).filter_map(|(layers, at)| layers.smallint(at)).collect();
+        given.sort_unstable();
+        let lined_up = weights.line_up(&given).map_err(misfit)?;
+        let one = |(rows, at): (&Input, usize)| Chosen {
+            layer: rows.field("layer_id").smallint(at).and_then(|layer| Some(lined_up[given.binary_search(&layer).ok()?])),
+            expert: rows.field("expert_id").integer(at).unwrap_or(-1),
+            passes: rows.field("pass_count").bigint(at).unwrap_or(0),
+            is_complete: rows.field("experts_complete").boolean(at) != Some(false),
+        };
+        let chosen = chosen.items(row).map(one).collect();
+        let workload = Workload { chosen, passes: passes.bigint(row), tokens: tokens.bigint(row) };
         weights.expected_reads(workload, reads).map_err(|Chosen { layer, expert, .. }| {
-            Error::new(format!(
-                "the map isn't that of \"{}\": it has no expert {expert} in layer {}; pass the model that ran",
-                arguments[1].text(row).unwrap_or_default(),
-                layer.unwrap_or_default()
-            ))
+            misfit(format!("it has no expert {expert} in layer {}", layer.unwrap_or_default()))
         })
     })
 }

@@ -4,8 +4,10 @@ mod read_blktrace;
 mod read_buffer_events;
 mod read_file_extents;
 mod read_gguf_metadata;
+mod read_imatrix;
 mod read_memory_map;
 mod read_perf_stacks;
+pub mod read_routing;
 pub mod reading;
 mod trace_tables;
 
@@ -18,6 +20,8 @@ use crate::host::{RawConnection, SqlType, TableFunction};
 
 pub const ALL: &[PublicTable] = &[
     table::<Scanning<ReadTensorTrace>>(),
+    table::<Reading<read_routing::ReadRouting>>(),
+    table::<Reading<read_imatrix::ReadImatrix>>(),
     table::<Reading<read_memory_map::ReadMemoryMap>>(),
     table::<Reading<read_gguf_metadata::ReadGgufMetadata>>(),
     table::<Reading<read_buffer_events::ReadBufferEvents>>(),

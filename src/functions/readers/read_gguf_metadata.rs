@@ -18,7 +18,7 @@ impl Reader for ReadGgufMetadata {
                       which alone has the model's.",
         example: "FROM read_gguf_metadata('model.gguf') WHERE key NOT LIKE 'tokenizer.%'",
     };
-    const WANTED: Wanted = Wanted { name: "a GGUF model", kinds: &[Kind::Gguf] };
+    const WANTED: Wanted = Wanted { name: "a GGUF model", kinds: &[Kind::Gguf, Kind::Imatrix] };
     const TYPICAL_ROWS: u64 = 50;
     const COLUMNS: Columns<Self::Row> = columns! { (String, String);
         /// Such as `general.architecture`.

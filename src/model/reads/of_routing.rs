@@ -26,12 +26,34 @@ pub struct Expected {
     pub layer: Option<i16>,
     /// Its tensor's place in a pass.
     pub turn: i64,
+    pub is_slice: bool,
     pub passes: i64,
     pub bytes: i64,
     pub is_complete: bool,
 }
 
 impl Weights {
+    /// The map's layer for each of a run's, which are in order. An array numbers just the layers
+    /// that have experts, from 0; any other numbering is the model's own.
+    pub fn line_up(&self, layers: &[i16]) -> Result<Vec<i16>, String> {
+        let mut own: Vec<_> = self
+            .tensors
+            .iter()
+            .filter(|t| t.is_used && !t.slices.is_empty())
+            .filter_map(|t| t.layer)
+            .collect();
+        own.dedup();
+        match layers.iter().copied().eq(0..layers.len() as i16) {
+            false => Ok(layers.to_vec()),
+            true if layers.len() == own.len() => Ok(own),
+            true => Err(format!(
+                "it has experts in {} layers, and the routing in {}",
+                own.len(),
+                layers.len()
+            )),
+        }
+    }
+
     /// In the usual order. The error is an expert that the map lacks.
     pub fn expected_reads(
         &self,
@@ -48,6 +70,7 @@ impl Weights {
             range_id: tensor.id,
             layer: tensor.layer,
             turn,
+            is_slice: false,
             passes,
             bytes,
             is_complete: is_exact,
@@ -101,6 +124,7 @@ fn add_slices(
             range_id,
             layer,
             turn,
+            is_slice: true,
             passes,
             bytes: passes.saturating_mul(size),
             is_complete,

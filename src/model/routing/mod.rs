@@ -1,6 +1,7 @@
 //! A run's routing: which experts each token chose in each layer.
 
 mod counted;
+pub mod of_arrays;
 pub mod of_ops;
 pub mod of_rows;
 
@@ -49,6 +50,8 @@ pub struct Facts {
     /// How many of the first ids come best first.
     pub ranked: i32,
     pub is_complete: bool,
+    /// Whether the ids are those of several tokens together.
+    pub is_batch: bool,
     /// False for further ids of a layer, which only say what is read. GroveMoE has those.
     pub is_choice: bool,
 }
@@ -90,13 +93,23 @@ impl Routing {
         choices: impl Iterator<Item = (i32, Option<f64>)>,
     ) {
         let ranked = if is_ranked { i32::MAX } else { 0 };
-        let facts =
-            Facts { layer: Some(layer), turn: layer.into(), ranked, is_complete, is_choice: true };
+        let facts = Facts {
+            layer: Some(layer),
+            turn: layer.into(),
+            ranked,
+            is_complete,
+            is_batch: false,
+            is_choice: true,
+        };
         self.push(
             facts,
             choices,
             (0..USUAL_STACKS).map(|stack| i64::from(layer) * USUAL_STACKS + stack),
         );
+    }
+
+    pub fn highest_id(&self) -> Option<i32> {
+        self.ids.iter().copied().max()
     }
 
     pub fn ids(&self, decision: &Decision) -> &[i32] {

@@ -84,7 +84,8 @@ pub fn routing(run: &str, mut pieces: Vec<Pass>) -> Result<Routing> {
             .any(|pair| pair[0].entry_id.is_some() && pair[0].entry_id == pair[1].entry_id);
         if has_twins || pass.iter().any(|piece| piece.token.kind != pass[0].token.kind) {
             return Err(Error::new(format!(
-                "\"{run}\" has pass {} more than once, as when two runs are given one name",
+                "\"{run}\" has pass {} more than once, as when two runs are given one name; use tt.pool to make \
+                 one run of many",
                 pass[0].token.pass_id
             )));
         }
@@ -104,7 +105,14 @@ fn add_decisions(routing: &mut Routing, ops: &[&RoutedOp]) {
         // All the experts of a batch come in no order; those of one token come best first.
         let is_ranked = !is_complete || *ids_bytes == Some(4 * ids.len() as i64);
         let ranked = if is_ranked { i32::MAX } else { 0 };
-        let facts = Facts { layer: *layer, turn, ranked, is_complete, is_choice: earlier == 0 };
+        let facts = Facts {
+            layer: *layer,
+            turn,
+            ranked,
+            is_complete,
+            is_batch: !is_ranked,
+            is_choice: earlier == 0,
+        };
         let distinct = ids.iter().enumerate().filter(|(at, id)| !ids[..*at].contains(id));
         let stacks = same.iter().enumerate().filter_map(|(at, op)| match op.reads {
             Reads::NoSlices => None,

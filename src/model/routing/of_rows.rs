@@ -46,8 +46,8 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
                 || layer.iter().any(|row| row.token.kind != token.kind)
             {
                 return Err(Error::new(format!(
-                    "\"{run}\" has the choices of token {} in layer {} more than once. Drop repeated rows, or \
-                     tell the tokens apart by run, pass_id or sequence_id",
+                    "\"{run}\" has the choices of token {} in layer {} more than once. Drop repeated rows, \
+                     tell the tokens apart by run, pass_id or sequence_id, or use tt.pool to make one run of many",
                     token.id.unwrap_or_default(),
                     layer[0].layer
                 )));

@@ -20,6 +20,8 @@ pub struct Header {
     /// Values as text, and arrays as JSON.
     pub metadata: Vec<(String, String)>,
     pub tensors: Vec<TensorInfo>,
+    /// Where the header ends, and where the data starts after its padding.
+    pub end: u64,
     pub data_start: u64,
 }
 
@@ -77,7 +79,7 @@ impl<R: Read> Parser<R> {
         let key_count = self.count("metadata keys", MAX_KEYS)?;
         let metadata = (0..key_count).map(|_| self.entry()).collect::<Result<_, _>>()?;
         let tensors = (0..tensor_count).map(|_| self.tensor()).collect::<Result<_, _>>()?;
-        let mut header = Header { metadata, tensors, data_start: 0 };
+        let mut header = Header { metadata, tensors, end: self.position, data_start: 0 };
         header.data_start = match header.number("general.alignment").unwrap_or(32) {
             alignment @ 1..=0xFFFF_FFFF => self.position.next_multiple_of(alignment),
             alignment => return Err(format!("general.alignment is {alignment}")),

@@ -3,8 +3,7 @@
 mod header;
 mod types;
 
-use self::header::TensorInfo;
-pub use self::header::{Header, Keep};
+pub use self::header::{Header, Keep, TensorInfo};
 use super::{MAX_ROWS, MapRow, experts};
 use crate::error::{Error, InFile, Result};
 use crate::files::{Files, Head, Stamp, Stream};
@@ -124,7 +123,7 @@ impl Header {
 }
 
 impl TensorInfo {
-    fn values(&self) -> u64 {
+    pub fn values(&self) -> u64 {
         self.shape.iter().fold(1, |values, len| values.saturating_mul(*len))
     }
 }

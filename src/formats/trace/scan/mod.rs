@@ -57,6 +57,10 @@ fn open_runs(files: &Files, patterns: &[String], options: Options) -> Result<Vec
     found.map(|found| kept::open(files, found, options.ignore_errors)).collect()
 }
 
+pub fn run_names(files: &Files, patterns: &[String]) -> Result<Vec<String>> {
+    Ok(find_runs(files, patterns, Options::default())?.into_iter().map(|run| run.name).collect())
+}
+
 /// Exact for uncompressed binary traces without gaps.
 pub fn estimate_rows(files: &Files, patterns: &[String], options: Options) -> Result<u64> {
     Ok(open_runs(files, patterns, options)?.iter().map(|run| run.estimated_records()).sum())

@@ -1,9 +1,9 @@
 //! `_tt_routing(run, form, rows, passes)`: a run's routing from a list of a table's rows.
 
-use super::{FIELDS, Row};
 use crate::error::{Error, Result, excerpt};
 use crate::formats::trace::PassKind;
 use crate::functions::arguments::{self, PASS_KINDS};
+use crate::functions::routing_rows::{FIELDS, Row};
 use crate::host::{Input, Output, ScalarFunction, SqlType};
 use crate::model::routing::of_ops::{self, Pass, Reads, RoutedOp};
 use crate::model::routing::{Counted, Token, of_rows};

@@ -9,7 +9,7 @@ pub struct Form {
     /// What the macros call such an input.
     pub role: &'static str,
     /// The function that gives files this form, and its columns their types.
-    pub reader: Option<&'static str>,
+    pub reader: &'static str,
     more_columns: &'static [(&'static str, SqlType)],
     /// Whether a table with these columns is a run in this form; `None` for what is no run.
     is_shown_by: Option<fn(&Columns) -> bool>,
@@ -19,15 +19,7 @@ pub struct Form {
 }
 
 const fn not_a_run(name: &'static str, role: &'static str, reader: &'static str) -> Form {
-    Form {
-        name,
-        role,
-        reader: Some(reader),
-        more_columns: &[],
-        is_shown_by: None,
-        holds: "",
-        takes: "",
-    }
+    Form { name, role, reader, more_columns: &[], is_shown_by: None, holds: "", takes: "" }
 }
 
 /// A run has the first form that its columns show, so the richest comes first.
@@ -48,47 +40,27 @@ const FORMS: &[Form] = &[
     Form {
         name: "routing",
         role: "trace",
-        reader: None,
-        more_columns: &[
-            ("run", Varchar),
-            ("pass_id", Integer),
-            ("pass_kind", Varchar),
-            ("token_id", Integer),
-            ("sequence_id", Integer),
-            ("position", Integer),
-            ("vocab_id", Integer),
-            ("token_text", Varchar),
-            ("layer_id", SmallInt),
-            ("expert_ids", List(&Integer)),
-            ("weights", List(&Double)),
-            ("experts_complete", Boolean),
-            ("expert_id", Integer),
-            ("rank", Integer),
-            ("weight", Double),
-        ],
+        reader: "read_routing",
+        more_columns: &[("expert_id", Integer), ("rank", Integer), ("weight", Double)],
         is_shown_by: Some(|table| table.has("token_id") && !table.has("token_count or count")),
         holds: "routing, but no ops or times",
-        takes: "routing, whose required columns are token_id, layer_id, and expert_ids or expert_id",
+        takes: "routing, whose required columns are token_id, layer_id, and expert_ids or expert_id, as a trace or read_routing has it",
     },
     Form {
         name: "counts",
         role: "trace",
-        reader: None,
+        reader: "read_imatrix",
         more_columns: &[
-            ("run", Varchar),
             ("pass_kind", Varchar),
             ("sequence_id", Integer),
-            ("layer_id", SmallInt),
-            ("expert_id", Integer),
             ("expert_ids", List(&Integer)),
-            ("token_count", BigInt),
             ("count", BigInt),
-            ("token_share", Double),
+            ("weight", Double),
             ("experts_complete", Boolean),
         ],
         is_shown_by: Some(|table| table.has("layer_id") && table.has("expert_id or expert_ids")),
         holds: "counts, but no tokens and so no order",
-        takes: "counts, whose required columns are layer_id, expert_id, and token_count or count",
+        takes: "counts, whose required columns are layer_id, expert_id, and token_count or count, as an imatrix has them",
     },
     Form {
         more_columns: &[("traced_offset", BigInt)],
@@ -126,7 +98,7 @@ impl Form {
     }
 
     pub fn reader_columns(&self) -> Vec<(&'static str, SqlType)> {
-        let reader = readers::ALL.iter().find(|reader| Some(reader.name) == self.reader);
+        let reader = readers::ALL.iter().find(|reader| reader.name == self.reader);
         reader.map_or_else(Vec::new, |reader| (reader.columns)())
     }
 

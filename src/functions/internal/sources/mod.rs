@@ -4,33 +4,43 @@
 //! for while a query is being written. So a table goes to every adapter, each behind a test of its
 //! columns that DuckDB works out as it binds the query, and all but one drop out of the plan.
 
+mod check;
+mod delimited;
 mod forms;
 mod origin;
+mod select;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::forms::{Columns, Form};
 pub use self::origin::reader_for_unknown_table;
-use self::origin::{CTE, ORIGIN, Origin};
+use self::origin::{CTE, Origin};
 use super::{each_row, from_sql};
-use crate::error::{Error, Result};
-use crate::functions::arguments::{self, as_sql, quote};
-use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
+use crate::error::Result;
+use crate::files::Files;
+use crate::functions::arguments::as_sql;
+use crate::host::{RunOnFiles, ScalarFunction, SqlType, Value};
 
 const ANY: (&str, SqlType) = ("value", SqlType::Any);
 
-pub const ALL: &[ScalarFunction] = &[
+pub const ALL: &[ScalarFunction] = &[ScalarFunction {
+    name: "_tt_fits",
+    parameters: &[ANY, ("check", SqlType::Varchar)],
+    returns: SqlType::Varchar,
+    run: check::fits,
+}];
+
+pub const ON_FILES: &[ScalarFunction<RunOnFiles>] = &[
     ScalarFunction {
         name: "_tt_source",
         parameters: &[ANY, ANY],
         returns: SqlType::Varchar,
-        run: |arguments, output| {
+        run: |files, arguments, output| {
             each_row(arguments, output, |[input, request]| match request {
-                Value::Null => Ok(origin::body_of_cte(input)),
-                _ => source(input, &from_sql(request)?),
+                Value::Null => Ok(origin::body_of_cte(files, input)),
+                _ => select::source(files, input, &from_sql(request)?),
             })
         },
     },
@@ -38,17 +48,11 @@ pub const ALL: &[ScalarFunction] = &[
         name: "_tt_adapt",
         parameters: &[ANY, ANY, ANY],
         returns: SqlType::Varchar,
-        run: |arguments, output| {
+        run: |files, arguments, output| {
             each_row(arguments, output, |[input, adapters, more]| {
-                adapt(Given::of(input, "trace")?, adapters, more)
+                adapt(files, &Given::of(input, "trace")?, from_sql(adapters)?, more)
             })
         },
-    },
-    ScalarFunction {
-        name: "_tt_fits",
-        parameters: &[ANY, ("check", SqlType::Varchar)],
-        returns: SqlType::Varchar,
-        run: fits,
     },
 ];
 
@@ -93,12 +97,14 @@ impl Given {
     }
 
     /// The form of a run, unless only its columns can tell.
-    fn known_form(&self) -> Result<Option<&'static str>> {
-        Ok(match self.origin()? {
+    fn known_form(&self, files: &Files, origin: &Origin) -> Result<Option<&'static str>> {
+        Ok(match origin {
             _ if !self.stands_for.is_null() => {
-                Self::of(&self.stands_for, self.role())?.known_form()?
+                let original = Self::of(&self.stands_for, self.role())?;
+                original.known_form(files, &original.origin(files)?)?
             }
-            Origin::Files(_) | Origin::Nothing => Some("ops"),
+            Origin::Files { form, .. } => Some(form),
+            Origin::Nothing => Some("ops"),
             // The macros' own CTEs say so in their names.
             Origin::Table { given, .. } if given.starts_with("_tt_") && given.ends_with("_ops") => {
                 Some("ops")
@@ -107,113 +113,33 @@ impl Given {
         })
     }
 
-    fn origin(&self) -> Result<Origin> {
+    fn origin(&self, files: &Files) -> Result<Origin> {
         match self.by_role.values().next().unwrap_or(&Value::Null) {
             Value::Null if self.may_be_null => Ok(Origin::Nothing),
-            source => Origin::of(source, self.role()),
+            source => Origin::of(files, source, self.role()),
         }
     }
 }
 
-/// What an adapter wants of its input. Without columns it gets the input as it is.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Request {
-    form: String,
-    required: Vec<String>,
-    /// NULL where the input lacks them.
-    optional: Vec<String>,
-    /// Only checked here, where a wrong one fails even on empty input.
-    passes: Value,
-    /// Whether an input that is taken as it is gets the column that names its file or table.
-    names_runs: bool,
-    /// Whether the SQL is for use outside the macro.
-    stands_alone: bool,
-    /// A faster call for files, with `{}` for their paths, and the further columns that it gives.
-    fast_reader: Option<String>,
-    fast_columns: Vec<String>,
-}
-
-/// Spells out `sources`, the columns that say what an op reads.
-fn spelled_out(names: &[String]) -> Vec<String> {
-    let of_slot =
-        |slot| ["name", "offset", "size", "memory"].map(|field| format!("src{slot}_{field}"));
-    let spell = |name: &String| match name.as_str() {
-        "sources" => (0..tensor_trace_format::MAX_SOURCES).flat_map(of_slot).collect(),
-        _ => vec![name.clone()],
-    };
-    names.iter().flat_map(spell).collect()
-}
-
-fn source(input: &Value, request: &Request) -> Result<String> {
-    arguments::pass_kinds(&request.passes)?;
-    let form = Form::named(&request.form)?;
-    let given = Given::of(input, form.role)?;
-    let origin = given.origin()?;
-    let relation = match (&origin, &request.fast_reader) {
-        (Origin::Files(paths), Some(call)) => call.replace("{}", paths),
-        (Origin::Table { quoted, .. }, _) if request.stands_alone && !origin.may_be_folder() => {
-            quoted.clone()
-        }
-        _ => origin.relation(form.reader.or(Some("read_tensor_trace")), given.role()),
-    };
-    let (required, optional) = (spelled_out(&request.required), spelled_out(&request.optional));
-    if required.is_empty() {
-        let name = format!("SELECT *, {} AS {ORIGIN} ", origin.name());
-        return Ok(format!("{}FROM {relation}", if request.names_runs { &name } else { "" }));
-    }
-    let types = form.columns();
-    let type_of = |name: &str| {
-        types.iter().find(|known| known.0 == name).map_or(SqlType::Varchar, |known| known.1)
-    };
-    let names: Vec<_> =
-        required.iter().chain(&optional).flat_map(|name| name.split(" or ")).collect();
-    let each = |column: &dyn Fn(&str) -> String| {
-        names.iter().map(|name| column(name)).collect::<Vec<_>>().join(", ")
-    };
-    if let Origin::Files(_) | Origin::Nothing = origin {
-        let own = if let Origin::Files(_) = origin { form.reader_columns() } else { Vec::new() };
-        let columns = each(&|name| match name {
-            _ if own.iter().any(|known| known.0 == name) => name.to_owned(),
-            _ if !own.is_empty() && request.fast_columns.iter().any(|known| known == name) => {
-                name.to_owned()
-            }
-            ORIGIN => format!("{} AS {name}", origin.name()),
-            _ => format!("NULL::{} AS {name}", type_of(name)),
-        });
-        return Ok(format!("SELECT {columns} FROM {relation}"));
-    }
-    let check = Check {
-        role: given.role().to_owned(),
-        accepted: given.accepted.clone().unwrap_or_else(|| vec![request.form.clone()]),
-        form: request.form.clone(),
-        required: required.clone(),
-    };
-    Ok(format!(
-        "SELECT {} FROM (SELECT *{} FROM {relation} AS _tt_row \
-         WHERE {{fits: true, differs: false}}[_tt_fits(cast_to_type(NULL, _tt_row), {})] \
-         UNION ALL BY NAME SELECT {} WHERE false)",
-        each(&|name| format!("{name}::{} AS {name}", type_of(name))),
-        if given.stands_for.is_null() {
-            format!(", {} AS {ORIGIN}", origin.name())
-        } else {
-            String::new()
-        },
-        quote(&json!(check).to_string()),
-        each(&|name| format!("NULL AS {name}")),
-    ))
-}
-
-/// Calls the adapter for the input's form. `adapters` names one macro for each form that will do,
-/// and perhaps a function for `files` of any. `more` is a struct of their further arguments.
-fn adapt(given: Given, adapters: &Value, more: &Value) -> Result<String> {
-    let mut adapters: BTreeMap<String, String> = from_sql(adapters)?;
+/// Calls the adapter for the input's form. `adapters` names a macro for each form that will do, and
+/// perhaps a function for its files, as `ops_files`. `more` is a struct of their further arguments.
+fn adapt(
+    files: &Files,
+    given: &Given,
+    mut adapters: BTreeMap<String, String>,
+    more: &Value,
+) -> Result<String> {
     let more = more.as_object().into_iter().flatten();
     let more: String = more.map(|(name, value)| format!(", {name} := {}", as_sql(value))).collect();
-    if let (Some(function), Origin::Files(paths)) = (adapters.remove("files"), given.origin()?) {
+    let origin = given.origin(files)?;
+    if let Origin::Files { paths, form } = &origin
+        && let Some(function) = adapters.get(&format!("{form}_files"))
+    {
         return Ok(format!("FROM {function}({paths}{more})"));
     }
-    let known_form = given.known_form()?;
+    adapters.retain(|form, _| !form.ends_with("_files"));
+    let accepted = given.accepted.clone().unwrap_or_else(|| adapters.keys().cloned().collect());
+    let known_form = given.known_form(files, &origin)?;
     let is_possible = |form: &String| {
         known_form.is_none_or(|known| known == form)
             && given.served.as_ref().is_none_or(|served| served.contains(form))
@@ -222,66 +148,13 @@ fn adapt(given: Given, adapters: &Value, more: &Value) -> Result<String> {
     for (form, adapter) in adapters.iter().filter(|(form, _)| is_possible(form)) {
         branches.entry(adapter).or_default().push(form.clone());
     }
-    let accepted = given.accepted.clone().or_else(|| Some(adapters.keys().cloned().collect()));
+    if let (true, Some(known)) = (branches.is_empty(), known_form) {
+        return Err(check::refusal(given.role(), forms::Form::named(known)?.holds, &accepted));
+    }
     let call = |(adapter, served)| {
-        let input = Given { accepted: accepted.clone(), served: Some(served), ..given.clone() };
+        let input =
+            Given { accepted: Some(accepted.clone()), served: Some(served), ..given.clone() };
         format!("FROM {adapter}({}{more})", as_sql(&json!(input)))
     };
     Ok(branches.into_iter().map(call).collect::<Vec<_>>().join(" UNION ALL BY NAME "))
-}
-
-#[derive(Deserialize, Serialize)]
-struct Check {
-    role: String,
-    form: String,
-    accepted: Vec<String>,
-    required: Vec<String>,
-}
-
-/// Looks at the type of a table's row, never at its values.
-fn fits(arguments: &[Input], output: &mut Output) -> Result<()> {
-    let table = Columns(arguments[0].field_names().map(str::to_lowercase).collect());
-    for row in arguments[1].rows() {
-        let check = serde_json::from_str::<Check>(arguments[1].text(row).unwrap_or_default());
-        let fits = check.map_err(|error| Error::new(error.to_string()))?.fits(&table)?;
-        output.push(if fits { "fits" } else { "differs" });
-    }
-    Ok(())
-}
-
-impl Check {
-    /// False for a table that another adapter takes, and an error for one that none does.
-    fn fits(&self, table: &Columns) -> Result<bool> {
-        let Self { role, form, accepted, required } = self;
-        let lacking: Vec<_> =
-            required.iter().filter(|name| !table.has(name)).map(String::as_str).collect();
-        let own = if Form::named(form)?.is_run() {
-            Form::of_run(table)
-        } else {
-            Some(Form::named(form)?)
-        };
-        match own {
-            Some(own) if own.name == form && lacking.is_empty() => Ok(true),
-            Some(own) if own.name == form => Err(Error::new(format!(
-                "{role} lacks {}; the required columns are {}{}",
-                lacking.join(", "),
-                required.join(", "),
-                own.reader.map(|reader| format!(", as in {reader}")).unwrap_or_default()
-            ))),
-            Some(own) if accepted.iter().any(|form| form == own.name) => Ok(false),
-            _ => Err(refusal(
-                role,
-                own.map_or(&format!("the columns {}", table.0.join(", ")), |own| own.holds),
-                accepted,
-            )),
-        }
-    }
-}
-
-fn refusal(role: &str, holds: &str, accepted: &[String]) -> Error {
-    let takes = accepted.iter().rev().filter_map(|form| Some(Form::named(form).ok()?.takes));
-    Error::new(format!(
-        "{role} has {holds}. This macro takes {}",
-        takes.collect::<Vec<_>>().join("; or ")
-    ))
 }

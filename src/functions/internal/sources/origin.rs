@@ -3,99 +3,139 @@
 use std::cell::Cell;
 use std::path::Path;
 
+use super::delimited;
+use super::forms::Form;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::files::{self, Files};
+use crate::formats::kind::Kind;
 use crate::functions::arguments::{as_sql, quote, texts};
-use crate::host::Value;
+use crate::host::{SqlType, Value};
 
-const FILE_ENDINGS: [&str; 11] =
-    ["bin", "json", "jsonl", "zst", "zstd", "gz", "gguf", "csv", "tsv", "txt", "parquet"];
+const FILE_ENDINGS: [&str; 14] = [
+    "bin", "json", "jsonl", "zst", "zstd", "gz", "gguf", "csv", "tsv", "txt", "parquet", "npy",
+    "npz", "dat",
+];
 
 /// The column that names each row's file or table.
 pub const ORIGIN: &str = "_tt_origin";
-
 /// With a parameter's name, the CTE that stands for the table which it names.
 pub const CTE: &str = "_tt_given_";
 
 pub enum Origin {
     /// An input that was left out.
     Nothing,
-    /// Paths for one of our readers, as SQL.
-    Files(String),
+    /// Paths for one of our readers, as SQL, and their form if they are a run.
+    Files {
+        paths: String,
+        form: &'static str,
+    },
     Parquet(String),
+    /// Text, with the query that parses it as a table.
+    Text {
+        paths: String,
+        relation: String,
+    },
     Table {
         given: String,
         quoted: String,
+        is_folder: bool,
     },
 }
 
 impl Origin {
-    pub fn of(source: &Value, role: &str) -> Result<Self> {
+    pub fn of(files: &Files, source: &Value, role: &str) -> Result<Self> {
         let Some(names) = texts(source) else {
             let takes = "a path, a list of paths, or the name of a table, view or CTE";
             return Err(Error::new(format!("{role} must be {takes}, not {}", as_sql(source))));
         };
-        let is_parquet = names.iter().all(|name| name.to_lowercase().ends_with(".parquet"));
-        Ok(match source.as_str().and_then(table_name) {
-            Some(quoted) => Self::Table { given: names[0].clone(), quoted },
-            None if is_parquet => Self::Parquet(as_sql(source)),
-            None => Self::Files(as_sql(source)),
+        if let Some(table) = Self::table(files, source) {
+            return Ok(table);
+        }
+        let paths = as_sql(source);
+        if names.iter().all(|name| name.to_lowercase().ends_with(".parquet")) {
+            return Ok(Self::Parquet(paths));
+        }
+        // What can't be looked at is left to the reader, which says why.
+        let found = files.expand(&names).unwrap_or_default();
+        let kind =
+            found.first().and_then(|first| Some(Kind::of(&files.stream(first).ok()?.head())));
+        let may_be_run = !["map", "stacks", "events", "blktrace", "extents"].contains(&role);
+        Ok(match kind {
+            Some(Kind::Parquet) => Self::Parquet(paths),
+            Some(Kind::Text) if may_be_run => {
+                Self::Text { paths, relation: delimited::relation(files, &found)? }
+            }
+            Some(Kind::Routing) => Self::Files { paths, form: "routing" },
+            Some(Kind::Imatrix) => Self::Files { paths, form: "counts" },
+            _ => Self::Files { paths, form: "ops" },
         })
     }
 
-    /// What follows `FROM`. `reader` also takes a folder whose name no table has.
-    pub fn relation(&self, reader: Option<&'static str>, role: &str) -> String {
+    /// A bare folder name counts as a table's: the catalog has the first say, and
+    /// [`reader_for_unknown_table`] the second.
+    fn table(files: &Files, source: &Value) -> Option<Self> {
+        let given = source.as_str()?;
+        let on_disk = files.locate(given);
+        let (is_file, is_folder) = (Path::new(&on_disk).is_file(), files::is_folder(&on_disk));
+        let ending = given.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
+        let is_path = is_file
+            || given.contains(['/', '*', '?', '['])
+            || given.starts_with(['~', '.'])
+            || ending.is_some_and(|ending| is_folder || FILE_ENDINGS.contains(&ending.as_str()));
+        let quoted = quoted_name(given).filter(|_| !is_path || given.ends_with('"'))?;
+        Some(Self::Table { given: given.to_owned(), quoted, is_folder })
+    }
+
+    /// What follows `FROM`.
+    pub fn relation(&self, form: &Form, role: &str) -> String {
         match self {
             Self::Nothing => "(SELECT NULL WHERE false)".to_owned(),
-            Self::Files(paths) => format!("{}({paths})", reader.unwrap_or_default()),
+            Self::Files { paths, .. } => format!("{}({paths})", form.reader),
+            Self::Text { paths, .. } if !form.is_run() => format!("{}({paths})", form.reader),
+            Self::Text { relation, .. } => relation.clone(),
             Self::Parquet(paths) => format!("read_parquet({paths})"),
             Self::Table { .. } if self.is_users_table() => format!("{CTE}{role}"),
-            Self::Table { given, quoted } => {
-                BEING_BOUND.set(reader.map(|reader| (given.clone(), reader)));
+            Self::Table { given, quoted, is_folder } => {
+                let reader = if form.is_run() { "read_tensor_trace" } else { form.reader };
+                BEING_BOUND.set(is_folder.then(|| (given.clone(), Some(reader))));
                 quoted.clone()
             }
         }
     }
 
-    pub fn may_be_folder(&self) -> bool {
-        matches!(self, Self::Table { given, .. } if files::is_folder(given))
-    }
-
     fn is_users_table(&self) -> bool {
-        matches!(self, Self::Table { given, .. } if !given.starts_with("_tt_"))
-            && !self.may_be_folder()
+        matches!(self, Self::Table { given, is_folder: false, .. } if !given.starts_with("_tt_"))
     }
 
     /// The value of [`ORIGIN`], in a query of [`Self::relation`].
     pub fn name(&self) -> String {
         match self {
-            Self::Nothing => "NULL".to_owned(),
-            Self::Files(_) => "run".to_owned(),
-            Self::Parquet(_) => "filename".to_owned(),
+            Self::Nothing | Self::Files { .. } => "NULL".to_owned(),
+            Self::Parquet(_) | Self::Text { .. } => "filename".to_owned(),
             Self::Table { given, .. } => quote(given),
+        }
+    }
+
+    pub fn cast(&self, column: &str, sql_type: SqlType) -> String {
+        match self {
+            Self::Text { .. } => delimited::cast(column, sql_type),
+            _ => format!("{column}::{sql_type}"),
         }
     }
 }
 
-pub fn body_of_cte(source: &Value) -> String {
-    match Origin::of(source, "") {
-        Ok(ref origin @ Origin::Table { ref quoted, .. }) if origin.is_users_table() => {
+pub fn body_of_cte(files: &Files, source: &Value) -> String {
+    match Origin::table(files, source).filter(Origin::is_users_table) {
+        Some(Origin::Table { given, quoted, .. }) => {
+            BEING_BOUND.set(Some((given, None)));
             format!("FROM {quoted}")
         }
         _ => "SELECT NULL".to_owned(),
     }
 }
 
-/// The quoted name, unless `text` is a path. A bare folder name counts as a table's: the catalog
-/// has the first say, and [`reader_for_unknown_table`] the second.
-fn table_name(text: &str) -> Option<String> {
-    let ending = text.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
-    let is_path = text.contains(['/', '*', '?', '['])
-        || text.starts_with(['~', '.'])
-        || ending.is_some_and(|ending| {
-            FILE_ENDINGS.contains(&ending.as_str()) || files::is_folder(text)
-        })
-        || Path::new(text).is_file();
+/// `None` unless `text` is a name of up to three parts.
+fn quoted_name(text: &str) -> Option<String> {
     let (mut parts, mut is_quoted) = (vec![String::new()], false);
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
@@ -107,16 +147,24 @@ fn table_name(text: &str) -> Option<String> {
     }
     let is_name = !is_quoted && parts.len() <= 3 && parts.iter().all(|part| !part.is_empty());
     let quoted = parts.iter().map(|part| format!("\"{}\"", part.replace('"', "\"\"")));
-    (is_name && (!is_path || text.ends_with('"'))).then(|| quoted.collect::<Vec<_>>().join("."))
+    is_name.then(|| quoted.collect::<Vec<_>>().join("."))
 }
 
 thread_local! {
-    /// The table name that a macro was last given, and the reader of its role. DuckDB looks that
-    /// name up right after asking for the query, on the same thread.
-    static BEING_BOUND: Cell<Option<(String, &'static str)>> = const { Cell::new(None) };
+    /// The table name that a macro was last given and, if a folder has it too, the reader for that.
+    /// DuckDB looks the name up right after asking for the query, on the same thread.
+    static BEING_BOUND: Cell<Option<(String, Option<&'static str>)>> = const { Cell::new(None) };
 }
 
-pub fn reader_for_unknown_table(name: &str) -> Option<&'static str> {
-    let (given, reader) = BEING_BOUND.take()?;
-    (given == name && files::is_folder(name)).then_some(reader)
+pub fn reader_for_unknown_table(name: &str) -> Result<Option<&'static str>> {
+    match BEING_BOUND.take().filter(|(given, _)| given == name) {
+        Some((_, None)) => Err(Error::in_file(
+            name,
+            format!(
+                "no table, view or CTE has this name, and no file or folder ({})",
+                files::where_relative_paths_start()
+            ),
+        )),
+        found => Ok(found.and_then(|(_, reader)| reader)),
+    }
 }

@@ -1,14 +1,14 @@
-//! `_tt_scan_routing(path, passes := NULL)`: the fast way from files to routing.
+//! `_tt_scan_routing(path, passes := NULL)`: the fast way from trace files to routing.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{FIELDS, Row};
 use crate::error::Result;
 use crate::formats::trace::{self, Needs, PassKind, Scan};
 use crate::functions::arguments;
 use crate::functions::readers::reading::Rows;
 use crate::functions::readers::{ReadTensorTrace, Scanning};
+use crate::functions::routing_rows::{FIELDS, Row};
 use crate::host::{Call, Output, SqlType, TableFunction};
 use crate::model::routing::Counted;
 use crate::model::routing::of_ops::{self, Pass};
@@ -36,9 +36,7 @@ struct Gathered {
 impl TableFunction for ScanRouting {
     const NAME: &'static str = "_tt_scan_routing";
     const POSITIONAL: &'static [SqlType] = &[SqlType::Any];
-    /// Names cost little here, so they are always read.
-    const NAMED: &'static [(&'static str, SqlType)] =
-        &[("passes", SqlType::Any), ("with_names", SqlType::Boolean)];
+    const NAMED: &'static [(&'static str, SqlType)] = super::PARAMETERS;
     type Scan = Execution;
     type Worker = Option<Rows<Row>>;
 

@@ -1,0 +1,97 @@
+-- Findings in routing and counts
+-- Needs: model/routing, analyses/op_findings
+
+-- The rows of `diagnose` from the CTE named `choices`, and for each run some whose code is NULL.
+CREATE MACRO tt.main._findings_of_choices(choices, ranges, has_map) AS TABLE
+WITH _tt_layers AS MATERIALIZED (
+    SELECT
+        run, layer_id, sum(chosen) AS choice_count, max(expert_id) + 1 AS experts, max(top_k) AS top_k,
+        bool_or(is_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
+        max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
+        min_by(expert_id, place, 128) FILTER (place IS NOT NULL) AS first_ids
+    FROM query_table(choices)
+    GROUP BY run, layer_id
+),
+_tt_model AS (SELECT layer_id, max(expert_id) + 1 AS model_experts FROM query_table(ranges) WHERE part = 'experts' GROUP BY layer_id),
+_tt_runs AS (
+    SELECT
+        run, bool_or(has_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
+        max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
+        min(choice_count) < 0.9 * max(choice_count) AS is_uneven,
+        list(layer_id ORDER BY layer_id ASC) AS layers,
+        list(experts ORDER BY layer_id ASC) AS layer_experts,
+        -- By chance, an expert comes again within about the square root of their number.
+        least(max(experts), ceil(4 * sqrt(max(experts))), 128)::BIGINT AS telling,
+        list(first_ids) AS starts, max(top_k) AS top_k
+    FROM _tt_layers
+    GROUP BY run
+),
+_tt_facts AS (
+    SELECT
+        *,
+        telling > greatest(top_k, 3) AND 2 * len(list_filter(starts, lambda ids: list_unique(ids[:telling]) = telling)) > len(starts) AS is_misread,
+        if(layers = range(len(layers))::SMALLINT[] AND len(layers) = len(model_layers), model_layers, layers) AS lined_up
+    FROM _tt_runs, (SELECT coalesce(list(layer_id ORDER BY layer_id ASC), []) AS model_layers, list(model_experts ORDER BY layer_id ASC) AS model_experts FROM _tt_model)
+)
+SELECT run, unnest([
+    if(is_misread, {severity: 'warning', code: 'misread_ids', message:
+        'Most layers start with a long stretch in which no expert repeats. llama.cpp holds a batch''s ids as a strided view of '
+        || 'the whole ranking, and a log that reads them as one flat array gets this. Step by nb[1] from token to token, '
+        || 'or leave the prompt out.'}, NULL),
+    if(NOT is_complete, {severity: 'warning', code: 'incomplete_expert_ids', message:
+        'Some rows log fewer experts than were used, so expert counts are lower bounds.'}, NULL),
+    if(NOT has_decode, {severity: 'warning', code: 'no_decode_passes', message:
+        'Nothing was generated, so macros count the prompt. A batch reads an expert once for all its tokens, '
+        || 'so bytes and caches say little about generating.'}, NULL),
+    if(has_decode AND prompt_tokens > decode_tokens, tt.main._prompt_left_out(prompt_tokens, decode_tokens), NULL),
+    if(NOT knows_tokens, {severity: 'note', code: 'counts_only', message:
+        'These are counts without an order. Hotness, importance, heatmaps and pin plans take them; '
+        || 'reuse, pairs and caches need routing.'}, NULL),
+    if(is_uneven, {severity: 'note', code: 'uneven_layers', message:
+        'Some layers have far fewer choices than others. llama.cpp runs its last layer for just one token of a prompt; '
+        || 'if that isn''t the cause, the log is cut short or filtered.'}, NULL),
+    if(has_map AND list_bool_or(list_transform(lined_up, lambda layer, place:
+        layer_experts[place] > coalesce(model_experts[list_position(model_layers, layer)], 0))), {
+        severity: 'error', code: 'unmapped_experts', message:
+        'Some experts are chosen that the map lacks, by their id or their layer. Pass the model that ran.'}, NULL),
+    if(has_map AND NOT list_has_all(lined_up, model_layers), {severity: 'warning', code: 'missing_layers', message: format(
+        'The map has experts in {} layers, and this run in {}. Check that the map is this model''s, and that the log is whole.',
+        len(model_layers), len(layers))}, NULL)
+], recursive := true)
+FROM _tt_facts;
+
+-- The same from routing.
+CREATE MACRO tt.main._findings_of_routing(trace, ranges, has_map) AS TABLE
+WITH _tt_routed AS MATERIALIZED (FROM tt.main._routing(trace, ['prompt', 'decode'])),
+_tt_routed_choices AS (
+    SELECT
+        run, layer_id, unnest(expert_ids) AS expert_id, 1 AS chosen, step * 65536::BIGINT + generate_subscripts(expert_ids, 1) AS place,
+        len(expert_ids) AS top_k, pass_kind = 'decode' AS is_decode, experts_complete AS is_complete, true AS knows_tokens,
+        prompt_tokens, decode_tokens
+    FROM _tt_routed
+    JOIN (
+        SELECT run, count(DISTINCT step) FILTER (pass_kind = 'prompt') AS prompt_tokens, count(DISTINCT step) FILTER (pass_kind = 'decode') AS decode_tokens
+        FROM _tt_routed
+        GROUP BY run
+    ) USING (run)
+)
+FROM tt.main._findings_of_choices('_tt_routed_choices', ranges, has_map);
+
+-- The same from counts. A row for each choice has no token, but it does have a place in its file.
+CREATE MACRO tt.main._findings_of_counts(trace, ranges, has_map) AS TABLE
+WITH _tt_listed AS (
+    SELECT *, coalesce(token_count, "count") AS given_count, row_number() OVER () AS line
+    FROM query(_tt_source(trace, {
+        form: 'counts', required: ['layer_id', 'expert_ids or expert_id'], optional: ['run', 'token_count', 'count', 'experts_complete', '_tt_origin']
+    }))
+),
+_tt_listed_choices AS (
+    SELECT
+        coalesce(run, _tt_origin) AS run, layer_id, unnest(coalesce(expert_ids, [expert_id])) AS expert_id, coalesce(given_count, 1) AS chosen,
+        if(given_count IS NULL AND expert_ids IS NULL, line, NULL) AS place,
+        1 AS top_k, true AS is_decode, coalesce(experts_complete, true) AS is_complete, false AS knows_tokens,
+        0 AS prompt_tokens, 0 AS decode_tokens
+    FROM _tt_listed
+),
+_tt_real_choices AS (FROM _tt_listed_choices WHERE expert_id >= 0)
+FROM tt.main._findings_of_choices('_tt_real_choices', ranges, has_map);

@@ -1,0 +1,72 @@
+//! A run's routing as rows: one for each token and layer.
+
+use std::sync::Arc;
+
+use super::column::{Columns, Fields};
+use crate::host::List;
+use crate::model::routing::{Counted, Decision, Place, Token};
+
+pub struct Row {
+    run: Arc<Counted>,
+    at: usize,
+    place: Place,
+}
+
+impl Row {
+    pub fn all_of(run: Counted) -> impl Iterator<Item = Self> + Send {
+        let run = Arc::new(run);
+        (0..run.routing.decisions.len()).filter_map(move |at| {
+            Some(Self { place: run.place(&run.routing.decisions[at])?, run: Arc::clone(&run), at })
+        })
+    }
+
+    fn decision(&self) -> &Decision {
+        &self.run.routing.decisions[self.at]
+    }
+
+    fn token(&self) -> &Token {
+        &self.run.routing.tokens[self.decision().token]
+    }
+}
+
+/// Those of `tt.routing`.
+pub const PUBLIC: Columns<Row> = FIELDS.columns.split_at(12).0;
+
+/// `sql/model/routing.sql` says what the others mean.
+pub const FIELDS: Fields<Row> = fields! { Row;
+    /// The file's path.
+    run: &str = |row| row.run.routing.run.as_str(),
+    /// From 0. A prompt is one pass, and so is each token after it.
+    pass_id: i32 = |row| row.token().pass_id,
+    /// `prompt` or `decode`.
+    pass_kind: &str = |row| row.token().kind.name(),
+    /// The token's number in its file, from 0.
+    token_id: i32 = |row| row.token().id,
+    /// Which response or choice of the file, from 0.
+    sequence_id: i32 = |row| row.token().sequence,
+    /// The token's place in its sequence, from 0.
+    position: i32 = |row| row.token().position,
+    /// NULL, since these files don't name their tokens.
+    vocab_id: i32 = |row| row.token().vocab_id,
+    /// NULL likewise.
+    token_text: &str = |row| row.token().text.as_deref(),
+    /// The layer. Those without routing have no rows.
+    layer_id: i16 = |row| row.decision().facts.layer,
+    /// Without padding, in the file's order.
+    expert_ids: List<[i32; 0]> = |row| List(row.run.routing.ids(row.decision()).iter().copied()),
+    /// NULL, since these files have no router weights.
+    weights: List<[f64; 0]> = |row| row.run.routing.weights(row.decision()).map(|all| List(all.iter().copied())),
+    /// Always true.
+    experts_complete: bool = |row| row.decision().facts.is_complete,
+    ranked_count: i32 = |row| row.decision().facts.ranked,
+    is_batch: bool = |row| row.decision().facts.is_batch,
+    is_choice: bool = |row| row.decision().facts.is_choice,
+    step: i32 = |row| row.decision().token as i32,
+    turn: i32 = |row| row.decision().facts.turn,
+    stacks: List<[i64; 0]> = |row| List(row.run.routing.stacks(row.decision()).iter().copied()),
+    token_number: i32 = |row| row.place.number,
+    opens_sequence: bool = |row| row.place.opens_sequence,
+    pass_tokens: i32 = |row| row.place.pass_tokens,
+    token_total: i64 = |row| row.run.token_total,
+    pass_total: i64 = |row| row.run.pass_total,
+};
