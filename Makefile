@@ -79,7 +79,7 @@ test_unit:
 	cargo test --locked
 
 test_release: release $(SYNTH) $(TEST_ENV)/.ready
-	$(PYTEST) test/test_*.py
+	$(PYTEST) -n auto --maxprocesses 4 test/test_*.py
 
 test_debug: debug $(SYNTH) $(TEST_ENV)/.ready
 	EXTENSION=$(DEBUG_EXTENSION) $(PYTEST) test/test_sqllogic.py

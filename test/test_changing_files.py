@@ -156,3 +156,24 @@ def test_a_deleted_trace_is_let_go(db, here):
             return
         time.sleep(0.1)
     pytest.fail("the deleted file is still mapped")
+
+
+def test_a_trace_that_is_appended_in_any_pieces(db, here):
+    data = encode(small.run())
+    with open("live.bin", "wb", buffering=0) as live:
+        for end in range(4000, len(data), 9001):
+            live.write(data[live.tell() : end])
+            assert one(db, SUMMARY)[0] == end // 1024
+
+
+def test_a_host_keeps_its_own_bus_errors(here):
+    result = run_apart("""
+        import signal
+        seen = []
+        signal.signal(signal.SIGBUS, lambda *_: seen.append(1))
+        rows(connect(), "FROM read_tensor_trace('small.bin')")
+        for _ in range(20_000):
+            signal.raise_signal(signal.SIGBUS)
+        print(len(seen))
+    """)
+    assert (result.returncode, result.stdout) == (0, "20000\n")

@@ -1,9 +1,11 @@
 """The extension as a guest in the user's database."""
 
+import mmap
 import shutil
 
 import duckdb
 import fsspec
+import numpy as np
 import pytest
 
 from support.host import EXTENSION, HAS_HOST_FILE_SYSTEM, connect, one, rows, run_apart
@@ -93,3 +95,33 @@ def test_urls_go_through_the_hosts_file_system(db, here):
     else:
         with pytest.raises(duckdb.Error, match=r"a URL needs DuckDB 1\.5\.6"):
             rows(db, sql)
+
+
+@needs_host_file_system
+def test_the_hosts_home_and_search_path(db, here, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    db.execute(f"SET home_directory = '{here}'; SET file_search_path = '/nowhere,{here}'")
+    for path in ("~/small.bin", "small.bin", "sm*.bin"):
+        ours = one(db, "SELECT count(*) FROM read_tensor_trace(?)", path)
+        assert 1024 * ours == one(db, "SELECT size FROM read_blob(?)", path)
+    assert one(db, "SELECT sum(bytes_read) FROM tt.memory_hotness('small.bin', '~/map.json')") == 4 * 2540
+
+
+def test_integer_division_changes_no_share(here):
+    with duckdb.connect(config={"allow_unsigned_extensions": "true"}) as db:
+        db.execute(f"SET GLOBAL integer_division = true; LOAD '{EXTENSION}'")
+        assert one(db, "SELECT min(token_share) FROM tt.expert_hotness('small.bin')") == 0.25
+        assert one(db, "SELECT 1 / 2") == 0
+
+
+def test_a_dataframe_is_a_table(db, here):
+    routed = {"token_id": np.array([0, 0, 1]), "layer_id": np.zeros(3, int), "expert_id": np.array([4, 5, 4])}
+    db.register("routed", routed)
+    assert rows(db, "SELECT expert_id, token_count FROM tt.expert_hotness('routed')") == [(4, 2), (5, 1)]
+
+
+def test_a_plan_is_in_this_machines_pages(db, here):
+    assert (
+        one(db, "SELECT size_bytes FROM tt.pin_plan('small.bin', 'map.json', ?)", 2 * mmap.PAGESIZE - 1)
+        == mmap.PAGESIZE
+    )

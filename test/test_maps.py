@@ -65,6 +65,20 @@ def test_a_newer_type_takes_its_size_from_the_offsets(db, tmp_path):
     assert rows(db, sizes, path) == [("UNKNOWN_99", None)]
 
 
+def test_a_known_type_whose_size_the_offsets_belie(db, tmp_path):
+    (path := tmp_path / "fork.gguf").write_bytes(header_with([(b"a", 1024, 2, 0), (b"b", 2048, 2, 544)]))
+    assert rows(db, "SELECT ggml_type, size_bytes FROM read_memory_map(?)", path) == [
+        ("UNKNOWN_2", 544),
+        ("UNKNOWN_2", 1088),
+    ]
+
+
+def test_metadata_arrays_are_json(db, tmp_path):
+    entry = struct.pack("<Q1sIIQ3f", 1, b"x", 9, 6, 3, 0.5, float("-inf"), float("nan"))
+    (path := tmp_path / "m.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + entry)
+    assert one(db, "SELECT value FROM read_gguf_metadata(?)", path) == '[0.5,"-inf","NaN"]'
+
+
 def test_a_split_json_map_merges_and_keeps_its_labels(db, here, synthetic):
     sql = "SELECT * EXCLUDE (ggml_type) FROM read_memory_map(?, split_experts := ?)"
     for split in (True, False):

@@ -115,3 +115,16 @@ def test_a_profile_may_have_any_line_ending(db, here, ending):
     (here / "perf.txt").write_bytes(small.PERF_SCRIPT.replace("\n", ending).encode())
     sql = "SELECT stack, weight FROM read_perf_stacks('perf.txt')"
     assert rows(db, sql) == [("llama;main;dot", 12), ("sh;main;read", 2)]
+
+
+def test_both_kinds_of_core_count(db, here):
+    first, *others = small.PERF_SCRIPT.split("cpu-clock")
+    (here / "perf.txt").write_text(first + "cpu_atom/cycles/P" + "cpu_core/cycles/P".join(others))
+    assert one(db, "SELECT sum(weight) FROM read_perf_stacks('perf.txt')") == 14
+
+
+@pytest.mark.parametrize("rest", ["x" * 2**21, "\t1a f (/bin/x)\n" * 2**21], ids=["line", "stack"])
+def test_an_endless_sample_is_refused(db, here, rest):
+    (here / "perf.txt").write_text(small.PERF_SCRIPT.rstrip() + "\n" + rest)
+    with pytest.raises(duckdb.Error, match=r"line \d+: .* the limit of"):
+        rows(db, "FROM read_perf_stacks('perf.txt')")

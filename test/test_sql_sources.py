@@ -25,7 +25,9 @@ def test_a_file_names_what_it_calls_and_calls_only_downwards(file):
     assert all(LAYERS.index(other.split("/")[0]) <= LAYERS.index(file.split("/")[0]) for other in called)
 
 
-@pytest.mark.parametrize("file", ["hotness", "heatmaps", "reuse", "caches", "budgets", "comparisons"])
+@pytest.mark.parametrize(
+    "file", ["hotness", "importance", "affinity", "heatmaps", "reuse", "caches", "budgets", "comparisons"]
+)
 def test_analyses_of_experts_know_nothing_of_ops(file):
     assert re.findall(r"src\w*|operation_type|_tt_folded_ops", SOURCES[f"analyses/{file}"]) == []
 

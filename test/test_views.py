@@ -47,7 +47,9 @@ def test_random_filters(db, here, name):
         source = (
             "(SELECT *, (entry_id % 3 = 0)::INT AS num_experts FROM read_activation_stats('recorded.bin'))"
         )
-    sql = call(OF_TRACES[name], trace="picked")
+    if name == "tt.expert_tokens":
+        source = "read_tensor_trace('recorded.bin')"
+    sql = call(OF_TRACES[name], trace="picked") + (" ORDER BY ALL" if name == "tt.pool" else "")
     for _ in range(4):
         picked = f"FROM {source} WHERE {random_filter(rng)}"
         as_cte = outcome(db, f"WITH picked AS ({picked}) {sql}")

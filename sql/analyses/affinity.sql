@@ -70,7 +70,7 @@ ORDER BY p.run ASC, p.layer_id ASC, token_count DESC, p.expert_id ASC, other_exp
 CREATE MACRO tt.main.expert_tokens(trace, passes := NULL) AS TABLE
 WITH _tt_routed AS MATERIALIZED (
     SELECT run, layer_id, vocab_id, token_text, expert_ids, vocab_id IS NOT NULL OR token_text IS NOT NULL AS is_named
-    FROM tt.main._routing(trace, passes, with_names := true)
+    FROM tt.main._routing(trace, passes)
     WHERE is_choice
 ),
 _tt_tokens AS MATERIALIZED (

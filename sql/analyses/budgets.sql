@@ -42,20 +42,22 @@ ORDER BY run ASC, pass_id ASC;
 -- the rest caches expert slices. `budgets` lists bytes, or sizes like `'8 GB'`. `policies` is as in
 -- `tt.cache_simulation`.
 -- - run, budget_bytes, policy: the simulation.
--- - dense_bytes: all that the map holds besides expert slices.
+-- - dense_bytes: the weights besides expert slices, without lookup tables and layers that never run.
 -- - dense_fits: whether the budget covers those.
 -- - slots: what is left, divided by the map's mean slice.
 -- - hit_rate: of slice accesses, from an empty cache; NULL for a dense model.
--- - disk_bytes_per_token: each missed slice at its own size. Dense bytes that a pass reads beyond
---   the budget are added, which is the least that they can cost; an experts-only trace has none.
+-- - disk_bytes_per_token: each missed slice at its own size, and the rows of lookup tables. Dense bytes
+--   that a pass reads beyond the budget are added, which is the least that they can cost; an
+--   experts-only trace has none. A batch's reads are shared among its tokens, and where a trace
+--   doesn't tell how many those are, this is NULL.
 -- - experts_complete: false where some accesses weren't logged.
 -- Example: FROM tt.ram_budget('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB', '12 GB'])
 CREATE MACRO tt.main.ram_budget(trace, map, budgets, policies := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_model AS (
     SELECT
-        coalesce(sum(size_bytes) FILTER (expert_id IS NULL), 0)::BIGINT AS dense_bytes,
-        avg(size_bytes) FILTER (expert_id IS NOT NULL) AS mean_slice,
+        coalesce(sum(size_bytes) FILTER (part = 'dense'), 0)::BIGINT AS dense_bytes,
+        avg(size_bytes) FILTER (part = 'experts') AS mean_slice,
         unnest(_tt_amounts(tt.main._list(budgets), 'budgets')) AS budget_bytes
     FROM _tt_map
     -- A sweep of nothing checks both lists.
@@ -69,16 +71,16 @@ _tt_logs AS (
     SELECT
         run,
         list(struct_pack(turn, place, range_id, bytes_read)) FILTER (expert_id IS NOT NULL) AS log,
-        count(DISTINCT pass_id) AS pass_count,
-        sum(if(expert_id IS NULL AND is_row, bytes_read, 0)) AS dense_read,
+        list(DISTINCT struct_pack(pass_id, tokens := coalesce(pass_tokens, if(pass_kind = 'decode', 1, NULL)))) AS pass_sizes,
+        sum(if(part = 'dense', bytes_read, 0)) AS dense_read,
         -- Slices that the trace doesn't name can't be simulated, so they count as misses.
-        sum(if(is_row, 0, bytes_read)) AS unnamed_read,
+        sum(if(part <> 'dense' AND expert_id IS NULL, bytes_read, 0)) AS uncached_read,
         bool_and(experts_complete) AS is_complete
     FROM tt.main._reads(trace, '_tt_map', passes)
     GROUP BY run
 ),
 _tt_results AS (
-    SELECT * EXCLUDE (log), len(log) AS accesses, unnest(_tt_sweep(
+    SELECT * EXCLUDE (log, pass_sizes), len(log) AS accesses, len(pass_sizes) AS pass_count, [size.tokens FOR size IN pass_sizes] AS tokens, unnest(_tt_sweep(
         list_transform(log, lambda access: access.range_id), list_transform(log, lambda access: access.bytes_read), policies, sizes
     ), recursive := true)
     FROM (SELECT * REPLACE (list_sort(log, 'ASC') AS log) FROM _tt_logs), (SELECT list(DISTINCT slot_count) AS sizes FROM _tt_budgets)
@@ -88,7 +90,8 @@ SELECT
     dense_bytes <= budget_bytes AS dense_fits,
     slot_count AS slots,
     hits / accesses AS hit_rate,
-    (missed_bytes + unnamed_read) / pass_count + greatest(dense_read / pass_count - budget_bytes, 0) AS disk_bytes_per_token,
+    (missed_bytes + uncached_read + greatest(dense_read - budget_bytes::HUGEINT * pass_count, 0))
+        / if(list_count(tokens) = pass_count, list_sum(tokens), NULL) AS disk_bytes_per_token,
     is_complete AS experts_complete
 FROM _tt_results
 JOIN _tt_budgets USING (slot_count)
@@ -96,7 +99,8 @@ ORDER BY run ASC, budget_bytes ASC, policy ASC;
 
 -- The byte ranges to lock in RAM: whole pages, merged, in file order, and together within the
 -- budget. Map rows are taken by bytes read per byte of their size, and one that no longer fits is
--- passed over. `test` is another trace to score the same plan on; its runs are pooled. An
+-- passed over, as lookup tables always are. `page_bytes` is by default this machine's page size, and
+-- `test` is another trace to score the same plan on; its runs are pooled. An
 -- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget.
 -- - run, shard, offset_start, offset_end, size_bytes: the range, ready for `mlock`.
 -- - read_share, plan_read_share: of the bytes that the trace reads, those inside this range, and
@@ -104,7 +108,7 @@ ORDER BY run ASC, budget_bytes ASC, policy ASC;
 -- - test_read_share, plan_test_read_share: the same for `test`; NULL without it.
 -- - experts_complete: false where some of the trace's accesses weren't logged.
 -- Example: FROM tt.pin_plan('runs/code', 'model.gguf', '6 GB', test := 'runs/story')
-CREATE MACRO tt.main.pin_plan(trace, map, budget_bytes, test := NULL, page_bytes := 4096, passes := NULL) AS TABLE
+CREATE MACRO tt.main.pin_plan(trace, map, budget_bytes, test := NULL, page_bytes := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_fitted AS MATERIALIZED (FROM tt.main._read_totals(trace, '_tt_map', passes)),
 _tt_tested AS MATERIALIZED (FROM tt.main._read_totals({'test': test, may_be_null: true}, '_tt_map', passes)),
@@ -113,12 +117,13 @@ _tt_plan AS (
         run, sum(bytes_read) AS run_bytes, bool_and(experts_complete) AS is_complete,
         unnest(_tt_pin(
             list(struct_pack(shard, offset_start, offset_end)
-                ORDER BY bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC),
-            _tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')[1], page_bytes::BIGINT
+                ORDER BY bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC) FILTER (part <> 'lookup'),
+            _tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')[1],
+            if(page_bytes IS NULL, NULL, _tt_amounts([page_bytes::VARCHAR], 'page_bytes')[1])
         ), recursive := true)
     FROM _tt_fitted
     WHERE tt.main._require(
-        len(_tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')) = 1 AND page_bytes >= 1,
+        len(_tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')) = 1 AND _tt_amounts([coalesce(page_bytes::VARCHAR, '1')], 'page_bytes')[1] >= 1,
         'budget_bytes must be one size, and page_bytes at least 1')
     GROUP BY run
 ),

@@ -16,7 +16,7 @@ WITH _tt_requests AS (
         run, if(scope = 'layer', layer_id, 0) AS cache_id, pass_id, turn, layer_id, stacks,
         flatten(list_transform(list_sort(list(struct_pack(step, expert_ids)), 'ASC'), lambda token: token.expert_ids)) AS batch_ids,
         bool_and(experts_complete) AS is_complete
-    FROM tt.main._routing(trace, passes, with_names := true)
+    FROM tt.main._routing(trace, passes)
     WHERE len(stacks) > 0 AND tt.main._require(scope IN ('global', 'layer'), $$scope must be 'global' or 'layer'$$)
     GROUP BY ALL
 ),

@@ -8,6 +8,7 @@
 -- - token_count: the counted passes, which the remaining columns describe.
 -- - mean_token_ms, p50_token_ms, p99_token_ms: a pass's duration.
 -- - tokens_per_second: by the time from one pass's start to the next, so with sampling included.
+--   Steps over a gap, or to another prompt, are left out.
 -- - selections, experts_seen: experts chosen, and the distinct pairs of layer and expert.
 -- - entropy_bits, topk_share, previous_overlap: the mean over layers of `tt.routing_summary`'s.
 -- - experts_complete: false where some selections weren't logged; NULL for a dense model.
@@ -19,9 +20,20 @@ _tt_timed_passes AS (
     SELECT
         *,
         tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
-        -- After a filter, the next pass may be far off.
-        is_counted AND pass_tokens > 0 AND lead(pass_id) OVER (PARTITION BY run ORDER BY pass_id ASC) = pass_id + 1 AS is_paced
-    FROM tt.main.token_stats({'trace': '_tt_summarized', stands_for: coalesce(trace)})
+        lead(first_entry) OVER in_order - first_entry AS entries_to_next,
+        -- The next pass may be far off: after a filter or a gap, or where another prompt or run begins.
+        lead(pass_id) OVER in_order = pass_id + 1 AND lead(token_id) OVER in_order - token_id IN (0, 1) AND period_ms > 0
+            AND (pass_kind <> 'decode' OR lead(pass_kind) OVER in_order = 'decode') AS has_next
+    FROM tt.main._passes({'trace': '_tt_summarized', stands_for: coalesce(trace)}, NULL)
+    WINDOW in_order AS (PARTITION BY run ORDER BY pass_id ASC)
+),
+_tt_paced_passes AS (
+    SELECT
+        *,
+        -- Where records are missing, a step has more or fewer entries than the usual one.
+        is_counted AND pass_tokens > 0 AND has_next
+            AND coalesce(entries_to_next / quantile_disc(entries_to_next, 0.5) OVER (PARTITION BY run, pass_kind) BETWEEN 0.9 AND 1.1, true) AS is_paced
+    FROM _tt_timed_passes
 ),
 _tt_timing AS (
     SELECT
@@ -35,7 +47,7 @@ _tt_timing AS (
         quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
         quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
         round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second
-    FROM _tt_timed_passes AS p
+    FROM _tt_paced_passes AS p
     GROUP BY run
 ),
 _tt_layer_means AS (

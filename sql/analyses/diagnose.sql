@@ -16,12 +16,15 @@ _tt_findings AS MATERIALIZED (
         counts: 'tt.main._findings_of_counts'
     }, {ranges: '_tt_map', has_map: map IS NOT NULL}))
 ),
+_tt_named_runs AS MATERIALIZED (
+    SELECT run, run IN (SELECT run FROM _tt_findings) AS has_rows FROM query(_tt_source(trace, {form: 'ops', lists_runs: true}))
+),
 _tt_all_findings AS (
     FROM _tt_findings WHERE code IS NOT NULL
     UNION ALL
     SELECT run, 'error', 'no_records', 'It holds nothing, so macros give no rows for it. Check that the run started and was logged.'
-    FROM query(_tt_source(trace, {form: 'ops', lists_runs: true}))
-    WHERE if(is_run, run NOT IN (SELECT run FROM _tt_findings), NOT EXISTS (FROM _tt_findings))
+    FROM _tt_named_runs
+    WHERE NOT has_rows AND (EXISTS (FROM _tt_named_runs WHERE has_rows) OR NOT EXISTS (FROM _tt_findings))
 )
 FROM _tt_all_findings
 ORDER BY run ASC, list_position(['error', 'warning', 'note'], severity) ASC, code ASC;

@@ -187,7 +187,7 @@ _tt_timed_ops AS MATERIALIZED (
     FROM tt.main._ops(trace, passes, [
         'run', 'entry_id', 'timestamp_ns', 'duration_ns', 'pass_id', 'pass_kind', 'token_id', 'layer_id', 'operation_type',
         'sources', 'expert_ids', 'experts_complete'
-    ])
+    ], optional := ['pass_tokens'])
 ),
 _tt_read_pieces AS MATERIALIZED (
     SELECT run, request_id, timestamp_ns, latency_ns, first_byte, request_bytes, shard, offset_start, offset_end, bytes_read,

@@ -2,7 +2,7 @@
 -- Needs: base/parameters
 
 
--- One row per layer of a run recorded with `--stats`, and none for other runs. Medians are over the
+-- One row per layer of a run recorded with `--stats`. Medians are over the
 -- counted passes; the rest take every kind of pass by default. A table must have the columns of
 -- `read_activation_stats`.
 -- - run, layer_id: the layer. NULL stands for the ops outside the layers, if the first NaN is there.
@@ -12,24 +12,20 @@
 -- - gate_share: the median share of its gated FFN's units whose gate is positive.
 -- - attention_peak: the median of a head's largest attention weight, averaged over heads: 1 if each
 --   looks at one token. NULL with flash attention, which never stores the weights.
--- - nonfinite_count: the NaN and infinite values in its results.
+-- - nonfinite_count: the NaN and infinite values in its results, without the infinities of masks.
 -- - first_nan_entry, first_nan_op: the `entry_id` and `dst_name` of its first result with a NaN.
 -- - finding: any of `first NaN`, `norm explodes` (growth over 10), `norm vanishes` (under 0.1),
 --   `gate nearly all off` (share under 0.01) and `gate nearly all on` (over 0.99); else NULL. Norms
 --   are judged on decode passes alone: in healthy models a prompt's first token grows a hundredfold.
--- Example: FROM tt.layer_health('tensor_trace.bin') WHERE finding IS NOT NULL
+-- Example: FROM tt.layer_health('recorded.bin') WHERE finding IS NOT NULL
 CREATE MACRO tt.main.layer_health(trace, passes := NULL) AS TABLE
 WITH _tt_stats AS (
     FROM query(_tt_source(trace, {
         form: 'statistics',
         'passes': passes,
         required: ['run', 'entry_id', 'pass_id', 'pass_kind', 'layer_id', 'dst_name'],
-        optional: ['value_count', 'l2_norm', 'min', 'max', 'mean_row_max', 'nonfinite_count', 'nan_count', 'gate_share']
+        optional: ['value_count', 'l2_norm', 'min', 'max', 'mean_row_max', 'nonfinite_count', 'nan_count', 'gate_share', 'operation_type']
     }))
-    WHERE CASE
-        WHEN value_count IS NOT NULL THEN tt.main._is_shown(passes, pass_kind)
-        ELSE error('trace has no statistics; pass the recording itself, or a table made from read_activation_stats')
-    END
 ),
 _tt_layer_passes AS MATERIALIZED (
     SELECT
@@ -38,10 +34,19 @@ _tt_layer_passes AS MATERIALIZED (
         max(greatest(-s.min, s.max)) AS max_abs,
         sum(s.gate_share * value_count) / sum(value_count) FILTER (s.gate_share IS NOT NULL) AS gate_share,
         avg(mean_row_max) FILTER (prefix(dst_name, 'kq_soft_max')) AS attention_peak,
-        sum(s.nonfinite_count) AS nonfinite_count,
-        min((entry_id, dst_name)) FILTER (nan_count > 0) AS first_nan
+        -- Routing and attention rule choices out with minus infinity.
+        sum(if(operation_type = 'FILL' OR contains(dst_name, 'mask'), nan_count, s.nonfinite_count)) AS nonfinite_count,
+        min((entry_id, dst_name)) FILTER (nan_count > 0) AS first_nan,
+        count(value_count) AS measured
     FROM _tt_stats AS s
-    GROUP BY run, layer_id, pass_id, pass_kind
+    GROUP BY GROUPING SETS ((run, layer_id, pass_id, pass_kind), ())
+    -- The total is a row even where there are no others. Only the report's input is optional, and so a struct.
+    HAVING CASE
+        WHEN measured = 0 AND NOT prefix(typeof(trace), 'STRUCT') THEN error(
+            'trace has no statistics; record the run with tensor-trace-record --stats, and pass that file or a table '
+            || 'made from read_activation_stats')
+        ELSE grouping(run) = 0 AND tt.main._is_shown(passes, pass_kind)
+    END
 ),
 _tt_marked AS (
     SELECT *, tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted

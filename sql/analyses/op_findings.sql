@@ -23,7 +23,13 @@ WITH _tt_run_facts AS (
         max(operation_count) FILTER (is_truncated) AS truncated_after,
         min(unknown_op) AS unknown_op,
         min(mislabelled_op) AS mislabelled_op,
-        min(time_falls_at) AS time_falls_at
+        min(time_falls_at) AS time_falls_at,
+        min(restarts_at) AS restarts_at,
+        min(gap_at) AS gap_at,
+        sum(pass_tokens) FILTER (pass_kind = 'prompt') AS prompt_tokens,
+        sum(pass_tokens) FILTER (pass_kind = 'decode') AS decode_tokens,
+        max(pass_tokens) FILTER (pass_kind = 'prompt') = 1 AS is_token_by_token,
+        bool_or(pass_kind = 'decode' AND pass_tokens > 1) AS generates_several
     FROM query_table(pass_facts)
     GROUP BY run
 )
@@ -37,13 +43,23 @@ SELECT run, unnest([
     if(prompt_lacks_ids OR decode_lacks_ids, {
         severity: if(has_decode AND NOT decode_lacks_ids, 'note', 'warning'), code: 'incomplete_expert_ids', message:
         if(decode_lacks_ids, 'Decode passes log fewer experts than they used, so expert counts are lower bounds. '
+            || if(generates_several, 'They take several tokens each, as with parallel sequences or speculation, and log the first''s. ', '')
             || 'Record the run again with tensor-trace-record.',
             'The prompt logs fewer experts than it used, so its counts are lower bounds. Count decode passes.')
     }, NULL),
-    if(NOT has_decode, {severity: 'warning', code: 'no_decode_passes', message:
-        'Nothing was generated, so macros count the prompt, where a pass counts an expert once for all its tokens. '
-        || 'Record a run that generates tokens, such as with -n 100, or one that takes a token a pass, with -b 1.'
+    if(NOT has_decode, {severity: if(is_token_by_token, 'note', 'warning'), code: 'no_decode_passes', message:
+        if(is_token_by_token, 'Nothing was generated, so macros count the prompt, which ran a token at a time.',
+            'Nothing was generated, so macros count the prompt. A batch counts an expert once for all its tokens, and its last '
+            || 'layer runs for one token only. Record a run that generates tokens, such as with -n 100, or one that takes a '
+            || 'token a pass, with -b 1.')
     }, NULL),
+    if(prompt_tokens > decode_tokens, tt.main._prompt_left_out(prompt_tokens, decode_tokens), NULL),
+    if(gap_at IS NOT NULL, {severity: 'warning', code: 'missing_ops', message: format(
+        'Ops are missing in or just before pass {}: records are empty or filtered out, or an export is missing. '
+        || 'Counts are of what is there, and reuse distances across the gap are too short.', gap_at)}, NULL),
+    if(restarts_at IS NOT NULL, {severity: 'warning', code: 'joined_runs', message: format(
+        'The token counter starts again at entry {}, so the file holds more than one run, and they are counted as one. '
+        || 'Filter on entry_id to take one.', restarts_at)}, NULL),
     if(truncated_pass IS NOT NULL, {severity: 'warning', code: 'truncated_pass', message: format(
         'The last pass stops after {} ops: the run was killed or is still going. '
         || 'For exact per-token figures, keep the ops WHERE pass_id < {}.', truncated_after, truncated_pass)}, NULL),
@@ -77,7 +93,7 @@ _tt_unread AS (
     CROSS JOIN _tt_tensors AS t
     ANTI JOIN _tt_matched AS m ON m.run = r.run AND m.tensor_id = t.tensor_id AND m.first_pass <= r.last_whole_pass
     -- The sinks are a fifth source, which no record has room for.
-    WHERE if(r.is_experts_only, t.part = 'experts', NOT contains(t.base_name, 'attn_sinks'))
+    WHERE if(r.is_experts_only, t.part = 'experts', t.part IN ('dense', 'experts') AND NOT contains(t.base_name, 'attn_sinks'))
 ),
 _tt_overlapping AS (
     SELECT tensor_name
@@ -101,12 +117,14 @@ GROUP BY run
 UNION ALL
 SELECT run, if(code IN ('map_offsets_differ', 'map_sizes_differ'), 'error', 'warning'), code, format(
     CASE code
-        WHEN 'unmapped_sources' THEN '{} sources on disk, such as {}, aren''t in the map and aren''t counted. '
-            || 'Check that the map is this model''s.'
+        WHEN 'unmapped_sources' THEN '{} sources on disk, such as {}, aren''t in the map. '
+            || 'Check that the map is this model''s, and whole.'
         WHEN 'unmapped_experts' THEN '{} weights, such as {}, are read with expert ids that the map has no slice for. '
             || 'Those reads aren''t counted: check the map, and the trace for damage.'
         WHEN 'map_lacks_shapes' THEN '{} weights that are read in part, such as {}, have no shape in the map, so they '
             || 'count as read whole. Pass the model''s GGUF as the map.'
+        WHEN 'unsplit_experts' THEN '{} weights, such as {}, are read by expert ids, but aren''t known as stacks of experts, '
+            || 'so they count as dense. In a view of the map, give their base_name the ending _exps.weight.'
         WHEN 'map_offsets_differ' THEN '{} weights, such as {}, are logged at another offset than the map''s, which may '
             || 'be relative to the data section. Pass the model''s GGUF as the map.'
         ELSE '{} weights, such as {}, are logged with another size than the map''s. Pass the GGUF that was traced as the map.'
@@ -116,6 +134,7 @@ FROM (
         if(tensor_id IS NULL AND has_map, 'unmapped_sources', NULL),
         if(tensor_id IS NOT NULL AND range_id IS NULL, 'unmapped_experts', NULL),
         if(lacks_shape, 'map_lacks_shapes', NULL),
+        if(lacks_slices AND NOT lacks_shape, 'unsplit_experts', NULL),
         if(offset_differs, 'map_offsets_differ', NULL),
         if(size_differs, 'map_sizes_differ', NULL)
     ]) AS code
@@ -139,11 +158,14 @@ WITH _tt_checked_ops AS MATERIALIZED (
     FROM tt.main._ops(trace, NULL, [
         'run', 'entry_id', 'timestamp_ns', 'duration_ns', 'pass_id', 'pass_kind', 'pass_tokens', 'operation_type', 'dst_name',
         'sources', 'expert_ids', 'num_experts', 'experts_complete'
-    ]), tt.main._in_any_order()
+    ], optional := ['token_id', 'sequence_id']), tt.main._in_any_order()
 ),
 _tt_pass_totals AS (
     SELECT
         run, pass_id, pass_kind, pass_tokens,
+        min(token_id) AS token_id,
+        min(sequence_id) AS sequence_id,
+        max(entry_id) AS last_entry,
         count(*) AS operation_count,
         arg_max(dst_name, entry_id) AS last_result,
         min(entry_id) AS first_entry,
@@ -166,6 +188,9 @@ _tt_pass_facts AS MATERIALIZED (
     SELECT
         *,
         coalesce(falls_within, if(earliest_ns < lag(latest_ns) OVER in_order, first_entry, NULL)) AS time_falls_at,
+        if(token_id < lag(token_id) OVER in_order AND sequence_id IS NOT DISTINCT FROM lag(sequence_id) OVER in_order, first_entry, NULL) AS restarts_at,
+        if(last_entry - coalesce(lag(last_entry) OVER in_order, first_entry - 1) > operation_count
+            OR token_id > lag(token_id) OVER in_order + 1, pass_id, NULL) AS gap_at,
         lead(pass_id) OVER in_order IS NULL AND last_result <> 'result_output' AND coalesce(
             operation_count < lag(operation_count) OVER in_order AND last_result <> lag(last_result) OVER in_order,
             -- A run's only pass has no other to be held against.
@@ -178,7 +203,8 @@ _tt_pass_facts AS MATERIALIZED (
 _tt_op_shapes AS (
     SELECT
         run, operation_type, COLUMNS('^src'), min(pass_id) AS first_pass,
-        list_distinct([min(lowest_id), max(highest_id)]) AS expert_ids, NULL::BOOLEAN AS is_slice
+        list_distinct([min(lowest_id), max(highest_id)]) AS expert_ids, NULL::BOOLEAN AS is_slice,
+        true AS experts_complete, NULL::SMALLINT AS num_experts, 1 AS pass_tokens
     FROM _tt_checked_ops
     WHERE 'DISK' IN (src0_memory, src1_memory, src2_memory, src3_memory)
     GROUP BY ALL

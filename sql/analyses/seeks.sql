@@ -122,13 +122,14 @@ _tt_uses AS MATERIALIZED (
 _tt_moves AS (
     SELECT
         tensor_id,
-        (size_bytes + alignment - 1) // alignment * alignment AS padded,
-        (min(offset_start) FILTER (shard = 0) OVER () + alignment - 1) // alignment * alignment AS data_start,
+        _tt_amounts([alignment::VARCHAR], 'alignment')[1] AS unit,
+        (size_bytes + unit - 1) // unit * unit AS padded,
+        (min(offset_start) FILTER (shard = 0) OVER () + unit - 1) // unit * unit AS data_start,
         sum(padded) OVER (ORDER BY first_use ASC NULLS LAST, shard ASC, offset_start ASC, base_name ASC) - padded
             + coalesce(data_start, 0) - offset_start AS moved_by
     FROM _tt_map
     LEFT JOIN _tt_uses USING (tensor_id)
-    WHERE range_id = tensor_id AND EXISTS (FROM _tt_uses) AND tt.main._require(alignment >= 1, 'alignment must be at least 1')
+    WHERE range_id = tensor_id AND EXISTS (FROM _tt_uses) AND tt.main._require(_tt_amounts([alignment::VARCHAR], 'alignment')[1] >= 1, 'alignment must be at least 1')
 )
 SELECT
     tensor_name,

@@ -4,35 +4,30 @@
 -- Each op of the CTE named `ops` with each of its reads from the CTE named `ranges`, as
 -- `model/reads` works them out.
 CREATE MACRO tt.main._source_reads(ops, ranges) AS TABLE
-SELECT o.*, unnest(_tt_reads(packed_map, operation_type, expert_ids, is_slice, *COLUMNS('^src')), recursive := true)
+SELECT o.*, unnest(_tt_reads(packed_map, operation_type, expert_ids, is_slice, experts_complete, num_experts, pass_tokens, *COLUMNS('^src')), recursive := true)
 FROM query_table(ops) AS o, (FROM (SELECT max(packed_map) AS packed_map FROM query_table(ranges)), tt.main._in_any_order());
 
 -- The same for the counted passes, where a row may stand for `op_count` ops. It fails if the map is
--- another model's.
+-- another model's. A file must have every weight, but a table may have been filtered on purpose.
 CREATE MACRO tt.main._counted_reads(ops, ranges, passes) AS TABLE
 WITH _tt_all_reads AS MATERIALIZED (
     SELECT
-        COLUMNS(lambda name: NOT regexp_matches(name, '^(src|expert|is_slice|source_number|lacks_shape)')),
-        coalesce(experts_complete, operation_type <> 'MUL_MAT_ID') AS experts_complete
+        COLUMNS(lambda name: NOT regexp_matches(name, '^(src|expert|num_experts|is_|lacks_|offset_differs)')),
+        is_complete AS experts_complete
     FROM tt.main._source_reads(ops, ranges)
-),
-_tt_tallies AS (
-    SELECT run, pass_kind, if(offset_differs AND size_differs, NULL, tensor_id) AS tensor_fitted, sum(op_count) AS read_count,
-        count(entry_id) FILTER (place = 0) > count(DISTINCT entry_id) FILTER (place = 0) AS has_twins
-    FROM _tt_all_reads
-    GROUP BY ALL
 ),
 _tt_runs AS (
     SELECT
         run,
         -- Sorting by this is several times faster than by a long path.
         (row_number() OVER (ORDER BY run ASC))::INTEGER AS run_number,
-        coalesce(sum(read_count) FILTER (tensor_fitted IS NOT NULL), 0) / sum(read_count) AS share_fitting,
-        list_unique(list(tensor_fitted)) / (SELECT count(*) + 0.1 FROM query_table(ranges) WHERE range_id = tensor_id) AS share_fitted,
-        bool_or(has_twins) AS has_twins,
-        bool_or(t.pass_kind = 'decode') AS has_decode,
-        unnest(tt.main._kinds(NULL)) AS pass_kind
-    FROM _tt_tallies AS t
+        unnest(tt.main._kinds(NULL)) AS pass_kind,
+        bool_or(r.pass_kind = 'decode') AS has_decode,
+        count(entry_id) FILTER (place = 0) > count(DISTINCT entry_id) FILTER (place = 0) AS has_twins,
+        avg((tensor_id IS NOT NULL AND NOT size_differs)::INTEGER) AS share_fitting,
+        bool_or(size_differs) AS has_other_sizes,
+        count(tensor_id) < count(*) AS has_unmapped
+    FROM _tt_all_reads AS r
     GROUP BY run
 ),
 _tt_counted_kinds AS (
@@ -40,11 +35,15 @@ _tt_counted_kinds AS (
     FROM _tt_runs
     WHERE CASE
         WHEN has_twins THEN tt.main._twins(run)
-        -- A map of just a few of the model's tensors is fine, if most of those are read.
-        WHEN share_fitting >= 0.25 OR share_fitted > 0.5 THEN tt.main._is_counted(passes, pass_kind, has_decode)
-        ELSE error(format(
-            'the map isn''t that of "{}": hardly any of the trace''s weights match it; '
-            || 'pass the model that was traced, or see tt.diagnose(trace, map)', run))
+        WHEN has_other_sizes OR share_fitting = 0 THEN error(format(
+            'the map isn''t that of "{}": {}; pass the model that was traced, or see tt.diagnose(trace, map). To ask what '
+            || 'another quantization would cost, pass its map with the routing alone: WITH routed AS (FROM tt.routing(trace)) '
+            || 'FROM tt.ram_budget(''routed'', map, budgets)',
+            run, if(share_fitting < 0.25, 'hardly any of the trace''s weights match it', 'some weights have another size in it')))
+        WHEN has_unmapped AND (SELECT bool_or(is_from_file) FROM query_table(ranges)) THEN error(format(
+            'the map lacks weights that "{}" reads, so it is cut short or another model''s; tt.diagnose(trace, map) names them. '
+            || 'To ask about just the tensors that it has, pass it as a view or CTE', run))
+        ELSE tt.main._is_counted(passes, pass_kind, has_decode)
     END
 )
 FROM _tt_all_reads
@@ -61,11 +60,12 @@ WITH _tt_single_ops AS (
             'run', 'entry_id', 'pass_id', 'pass_kind', 'token_id', 'timestamp_ns', 'layer_id', 'operation_type',
             'sources', 'expert_ids', 'experts_complete'
         ],
+        optional: ['pass_tokens', 'num_experts'],
         fast_reader: 'read_tensor_trace({}, _needs := ''weights'')'
     }))
 )
 SELECT
-    run, run_number, pass_id, pass_kind, token_id, layer_id, entry_id AS turn, place, range_id, bytes_read, experts_complete,
+    run, run_number, pass_id, pass_kind, pass_tokens, token_id, layer_id, entry_id AS turn, place, range_id, bytes_read, experts_complete,
     entry_id, timestamp_ns, operation_type
 FROM tt.main._counted_reads('_tt_single_ops', ranges, passes);
 
@@ -77,7 +77,7 @@ WITH _tt_folds AS (
         form: 'ops',
         'passes': passes,
         required: ['run', 'pass_id', 'pass_kind', 'operation_type', 'sources', 'expert_ids', 'experts_complete'],
-        optional: ['entry_id', 'pass_ids', 'is_slice'],
+        optional: ['entry_id', 'pass_tokens', 'num_experts', 'pass_ids', 'is_slice'],
         fast_reader: '(SELECT *, NULL::BIGINT AS entry_id FROM _tt_folded_ops({}))',
         fast_columns: ['pass_ids', 'is_slice']
     }))

@@ -24,18 +24,18 @@ GROUP BY ALL
 HAVING CASE WHEN count(*) > max(entry_id) - min(entry_id) + 1 THEN tt.main._twins(run) ELSE true END;
 
 -- The rows of `_routing`. A pass counts whichever of its ops a filter has left.
-CREATE MACRO tt.main._routing_of_ops(trace, passes, with_names) AS TABLE
+CREATE MACRO tt.main._routing_of_ops(trace, passes) AS TABLE
 WITH _tt_gathered_passes AS (
     SELECT
         run, pass_id, pass_kind,
-        any_value(sequence_id) AS sequence_id,
+        any_value(sequence_id) AS sequence_id, any_value(pass_tokens) AS pass_tokens,
         list(struct_pack(
             entry_id, token_id, layer_id, is_product := operation_type = 'MUL_MAT_ID', src2_size, expert_ids, experts_complete,
-            src0_name := if(with_names, src0_name, NULL), token_text := if(with_names, token_text, NULL)
+            src0_name, token_text
         )) FILTER (expert_ids IS NOT NULL) AS ops
     FROM tt.main._ops(
         trace, passes, ['run', 'pass_id', 'pass_kind', 'layer_id', 'operation_type', 'expert_ids', 'experts_complete'],
-        optional := ['entry_id', 'token_id', 'sequence_id', 'token_text', 'src0_name', 'src2_size'])
+        optional := ['entry_id', 'token_id', 'pass_tokens', 'sequence_id', 'token_text', 'src0_name', 'src2_size'])
     GROUP BY ALL
 )
 SELECT unnest(_tt_routing(run, 'ops', list(p), passes), recursive := true)

@@ -2,7 +2,7 @@
 -- Needs: nothing
 
 -- The rows of `_routing`, from a row for each token and layer, or for each choice.
-CREATE MACRO tt.main._routing_of_table(trace, passes, with_names) AS TABLE
+CREATE MACRO tt.main._routing_of_table(trace, passes) AS TABLE
 SELECT unnest(_tt_routing(coalesce(run, _tt_origin), 'routing', list(r), passes), recursive := true)
 FROM query(_tt_source(trace, {
     form: 'routing',

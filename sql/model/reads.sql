@@ -22,7 +22,7 @@ _tt_passes AS MATERIALIZED (
     GROUP BY run, pass_id
 )
 SELECT
-    run, run_number, pass_id, pass_kind, token_id, read.layer_id,
+    run, run_number, pass_id, pass_kind, pass_tokens, token_id, read.layer_id,
     pass_number * range_count + read.usual_turn AS turn, place::INTEGER AS place, read.range_id, read.bytes_read, read.experts_complete,
     NULL::BIGINT AS entry_id, NULL::BIGINT AS timestamp_ns, NULL::VARCHAR AS operation_type
 FROM (

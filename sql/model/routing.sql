@@ -10,13 +10,11 @@
 --   token_number: counts through each sequence in turn, and skips one between two of them.
 --   opens_sequence: whether no counted token comes before it in its sequence.
 --   pass_tokens, token_total, pass_total: the counted tokens of its pass and run, and the run's passes.
--- Names are slow to read, so without `with_names` tokens may lack their text, and stacks be numbered
--- by their place.
-CREATE MACRO tt.main._routing(trace, passes, with_names := false) AS TABLE
+CREATE MACRO tt.main._routing(trace, passes) AS TABLE
 FROM query(_tt_adapt(trace, {
     ops: 'tt.main._routing_of_ops', ops_files: '_tt_scan_routing',
     routing: 'tt.main._routing_of_table', routing_files: '_tt_scan_arrays'
-}, {'passes': passes, 'with_names': with_names}));
+}, {'passes': passes}));
 
 -- One row per token and layer: which experts the router chose. Every macro on experts takes this,
 -- or any table like it. A trace doesn't tell a batch's tokens apart, and gives them one row.
@@ -32,7 +30,7 @@ CREATE MACRO tt.main.routing(trace, passes := NULL) AS TABLE
 SELECT
     run, pass_id, pass_kind, token_id, sequence_id, position, vocab_id, token_text, layer_id, expert_ids, weights,
     experts_complete
-FROM tt.main._routing(trace, passes, with_names := true)
+FROM tt.main._routing(trace, passes)
 WHERE is_choice
 ORDER BY run ASC, step ASC, layer_id ASC;
 

@@ -2,10 +2,13 @@
 -- Needs: base/parameters, inputs/ops, analyses/hotness, analyses/heatmaps, analyses/reuse,
 --   analyses/caches
 
--- Draws the CTE named `points`, with a panel for each run. `render/figures` says what each figure
+-- Draws the CTE named `points`, with a panel for each run of `trace`. `render/figures` says what each figure
 -- takes as a `point`.
-CREATE MACRO tt.main._figure(figure, points, format, width) AS TABLE
-SELECT _tt_draw(figure, {panels: list(panel), 'format': format, 'width': width::BIGINT}) AS picture
+CREATE MACRO tt.main._figure(figure, trace, points, format, width) AS TABLE
+SELECT _tt_draw(figure, {
+    runs: (SELECT list(run) FROM query(_tt_source(trace, {form: 'ops', lists_runs: true}))),
+    panels: list(panel), 'format': format, 'width': width::BIGINT
+}) AS picture
 FROM (SELECT run, bool_and(experts_complete) AS is_complete, list_sort(list(point), 'ASC') AS rows FROM query_table(points) GROUP BY run) AS panel;
 
 -- The model's file, coloured by how often each byte is read, with its layers marked. Every figure
@@ -18,7 +21,7 @@ WITH _tt_points AS (
     SELECT *, struct_pack(shard, offset_start, size_bytes, layer_id, token_count, bytes_read, tensor_name) AS point
     FROM tt.main.memory_hotness(trace, map, passes := passes)
 )
-FROM tt.main._figure('heatmap', '_tt_points', format, width);
+FROM tt.main._figure('heatmap', trace, '_tt_points', format, width);
 
 -- `tt.expert_hotness` as a grid of layer by expert.
 -- - picture: the file's bytes.
@@ -29,7 +32,7 @@ WITH _tt_points AS (
     FROM tt.main.expert_hotness(trace, passes := passes)
     WHERE layer_id IS NOT NULL
 )
-FROM tt.main._figure('experts', '_tt_points', format, width);
+FROM tt.main._figure('experts', trace, '_tt_points', format, width);
 
 -- The time of each pass, and of each layer in it, for every kind of pass by default.
 -- - picture: the file's bytes.
@@ -45,7 +48,7 @@ WITH _tt_points AS (
     WHERE tt.main._is_shown(passes, pass_kind)
     GROUP BY run, pass_id, pass_kind
 )
-FROM tt.main._figure('timeline', '_tt_points', format, width);
+FROM tt.main._figure('timeline', trace, '_tt_points', format, width);
 
 -- `tt.cache_simulation` as a curve for each policy.
 -- - picture: the file's bytes.
@@ -59,7 +62,7 @@ WITH _tt_points AS (
         struct_pack(series := policy, x := c.slots, y := hit_rate) AS point
     FROM tt.main.cache_simulation(trace, slots := slots, policies := policies, scope := scope, passes := passes) AS c
 )
-FROM tt.main._figure('cache', '_tt_points', format, width);
+FROM tt.main._figure('cache', trace, '_tt_points', format, width);
 
 -- `tt.reuse_distances` as a cumulative curve.
 -- - picture: the file's bytes.
@@ -69,4 +72,4 @@ WITH _tt_points AS (
     SELECT *, struct_pack(series := '', x := distance, y := cumulative_share) AS point
     FROM tt.main.reuse_distances(trace, passes := passes)
 )
-FROM tt.main._figure('reuse', '_tt_points', format, width);
+FROM tt.main._figure('reuse', trace, '_tt_points', format, width);

@@ -85,6 +85,6 @@ SELECT _tt_draw('report', struct_pack(
         FROM (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing('_tt_run_ops', tt.main._kinds(NULL)) WHERE is_choice)),
     health := (SELECT list(h ORDER BY layer_id ASC) FROM _tt_report_health AS h),
     caches := (SELECT list(c ORDER BY run ASC, policy ASC, c.slots ASC) FROM _tt_report_caches AS c),
-    cache_figure := (SELECT decode(picture) FROM tt.main._figure('cache', '_tt_cache_points', 'svg', 1000)),
+    cache_figure := (SELECT decode(picture) FROM tt.main._figure('cache', '_tt_run_ops', '_tt_cache_points', 'svg', 1000)),
     flame_graph := (SELECT decode(picture) FROM tt.main.flamegraph('_tt_run_ops'))
 )) AS picture;

@@ -1,5 +1,7 @@
 //! From paths to bytes: permission, globs, decompression, text encodings and mapping.
 
+mod copies;
+mod growth;
 mod head;
 pub mod json;
 mod mapping;
@@ -14,6 +16,8 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+pub use self::copies::refuse_copies;
+pub use self::growth::is_being_written;
 pub use self::head::Head;
 pub use self::mapping::{Mapping, data_ranges, prefetch};
 pub use self::paths::{file_name, is_folder, is_url, parent, where_relative_paths_start};
@@ -31,16 +35,26 @@ pub trait Gatekeeper: Send + Sync {
 #[derive(Clone)]
 pub struct Files {
     gatekeeper: Option<Arc<dyn Gatekeeper>>,
+    places: Places,
+}
+
+/// The host's settings for where paths lead.
+#[derive(Clone, Default)]
+pub struct Places {
+    /// In place of the user's own.
+    pub home: Option<String>,
+    /// Where to look for a relative path that the working folder lacks.
+    pub search_path: Vec<String>,
 }
 
 impl Files {
     /// Local files without restriction, for hosts that can't tell us theirs.
     pub fn local() -> Self {
-        Self { gatekeeper: None }
+        Self { gatekeeper: None, places: Places::default() }
     }
 
-    pub fn behind(gatekeeper: Arc<dyn Gatekeeper>) -> Self {
-        Self { gatekeeper: Some(gatekeeper) }
+    pub fn behind(gatekeeper: Arc<dyn Gatekeeper>, places: Places) -> Self {
+        Self { gatekeeper: Some(gatekeeper), places }
     }
 
     /// The content of a file or URL, decompressed.

@@ -13,22 +13,41 @@ impl Files {
     pub fn expand(&self, patterns: &[String]) -> Result<Vec<String>> {
         let mut seen = std::collections::HashSet::new();
         let mut paths = Vec::new();
-        for pattern in patterns {
+        for pattern in patterns.iter().flat_map(|pattern| {
+            if is_url(pattern) { vec![pattern.clone()] } else { self.locate(pattern) }
+        }) {
             paths.extend(self.expand_one(pattern)?.into_iter().filter(|p| seen.insert(p.clone())));
         }
         Ok(paths)
     }
 
-    /// What a path or pattern stands for on this machine.
-    pub fn locate(&self, pattern: &str) -> String {
-        shellexpand::tilde(pattern).into_owned()
+    /// What a path or pattern stands for. As in DuckDB, a relative one that finds nothing is tried
+    /// in each folder of the search path, and stands for all that it finds there.
+    pub fn locate(&self, pattern: &str) -> Vec<String> {
+        let with_home = |path: &str| match &self.places.home {
+            Some(home) => shellexpand::tilde_with_context(path, || Some(home)).into_owned(),
+            None => shellexpand::tilde(path).into_owned(),
+        };
+        let finds = |pattern: &String| {
+            Path::new(pattern).exists()
+                || glob::glob(pattern).is_ok_and(|mut paths| paths.next().is_some())
+        };
+        let pattern = with_home(pattern);
+        let is_searched = !self.places.search_path.is_empty()
+            && Path::new(&pattern).is_relative()
+            && !finds(&pattern);
+        let folders = self.places.search_path.iter().filter(|_| is_searched);
+        let found: Vec<_> = folders
+            .map(|folder| format!("{}/{pattern}", with_home(folder).trim_end_matches('/')))
+            .filter(finds)
+            .collect();
+        if found.is_empty() { vec![pattern] } else { found }
     }
 
-    fn expand_one(&self, pattern: &str) -> Result<Vec<String>> {
-        if is_url(pattern) {
-            return Ok(vec![pattern.to_owned()]);
+    fn expand_one(&self, pattern: String) -> Result<Vec<String>> {
+        if is_url(&pattern) {
+            return Ok(vec![pattern]);
         }
-        let pattern = self.locate(pattern);
         self.permit(&pattern)?;
         if Path::new(&pattern).exists() {
             return Ok(vec![pattern]);

@@ -1,7 +1,7 @@
 //! Survives the SIGBUS that reading a truncated mapping raises.
 //!
 //! A fault inside a watched range gets pages of zeros and a flag. Any other goes to the handler
-//! that was there before ours.
+//! that was there before ours, which gets the signal back as soon as nothing is watched.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -29,6 +29,10 @@ static SLOTS: [Slot; 1024] = [const {
 }; 1024];
 static PREVIOUS: AtomicPtr<libc::sigaction> = AtomicPtr::new(null_mut());
 
+static WATCHES: Mutex<usize> = Mutex::new(0);
+/// The thread that is inside the previous handler.
+static FORWARDING: AtomicUsize = AtomicUsize::new(0);
+
 /// Protects this thread's reads of a whole mapping until it is dropped.
 pub struct Watch<'a>(&'static Slot, PhantomData<&'a AtomicBool>);
 
@@ -51,6 +55,7 @@ impl Drop for Watch<'_> {
         self.0.end.store(0, SeqCst);
         self.0.thread.store(0, SeqCst);
         self.0.flag.store(null_mut(), SeqCst);
+        uninstall();
     }
 }
 
@@ -61,19 +66,39 @@ fn this_thread() -> usize {
 
 /// Checked at every use, since others (Python's `faulthandler`) may have taken the signal since.
 fn install() {
-    static INSTALLING: Mutex<()> = Mutex::new(());
-    let _lock = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut watches = WATCHES.lock().unwrap_or_else(PoisonError::into_inner);
+    *watches += 1;
     let handler = on_sigbus as *const () as usize;
-    // SAFETY: zeros are a valid `sigaction`. The previous one is leaked because a handler that is
-    // running may still be reading it.
+    // SAFETY: zeros are a valid `sigaction`. One that is replaced is leaked, because a handler that
+    // is running may still be reading it.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGBUS, ptr::null(), &mut action);
         if action.sa_sigaction != handler {
-            PREVIOUS.store(Box::into_raw(Box::new(action)), SeqCst);
+            let is_same = |known: &libc::sigaction| {
+                (known.sa_sigaction, known.sa_flags) == (action.sa_sigaction, action.sa_flags)
+            };
+            if !PREVIOUS.load(SeqCst).as_ref().is_some_and(is_same) {
+                PREVIOUS.store(Box::into_raw(Box::new(action)), SeqCst);
+            }
+            FORWARDING.store(0, SeqCst);
             action.sa_sigaction = handler;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
             libc::sigaction(libc::SIGBUS, &action, null_mut());
+        }
+    }
+}
+
+/// Leaves alone a handler that someone has put in the place of ours.
+fn uninstall() {
+    let mut watches = WATCHES.lock().unwrap_or_else(PoisonError::into_inner);
+    *watches -= 1;
+    // SAFETY: zeros are a valid `sigaction`, and `install` has set `PREVIOUS`.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGBUS, ptr::null(), &mut action);
+        if *watches == 0 && action.sa_sigaction == on_sigbus as *const () as usize {
+            libc::sigaction(libc::SIGBUS, PREVIOUS.load(SeqCst), null_mut());
         }
     }
 }
@@ -94,21 +119,17 @@ unsafe extern "C" fn on_sigbus(signal: c_int, info: *mut libc::siginfo_t, contex
                 }
             }
         }
-        forward(signal, info, context, address);
+        forward(signal, info, context);
     }
 }
 
 /// # Safety
 /// The arguments must be those of the running handler.
-unsafe fn forward(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void, address: usize) {
-    // A displaced handler may hand the fault back to us, or do nothing: then it repeats for ever.
-    const MAX_REPEATS: usize = 10_000;
-    static LAST_ADDRESS: AtomicUsize = AtomicUsize::new(0);
-    static REPEATS: AtomicUsize = AtomicUsize::new(0);
-    if LAST_ADDRESS.swap(address, SeqCst) != address {
-        REPEATS.store(0, SeqCst);
-    }
-    let is_stuck = REPEATS.fetch_add(1, SeqCst) > MAX_REPEATS;
+unsafe fn forward(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // A displaced handler may hand the signal back to us by raising it, which would go on for ever.
+    // SAFETY: the kernel passes a valid `info`, in which a raised signal has no positive code.
+    let is_stuck =
+        FORWARDING.swap(this_thread(), SeqCst) == this_thread() && unsafe { (*info).si_code } <= 0;
 
     type Simple = unsafe extern "C" fn(c_int);
     type Detailed = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -124,4 +145,5 @@ unsafe fn forward(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_voi
             std::mem::transmute::<usize, Simple>(previous.sa_sigaction)(signal);
         }
     }
+    FORWARDING.store(0, SeqCst);
 }

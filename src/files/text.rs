@@ -12,7 +12,7 @@ use crate::error::{Error, InFile, Result};
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// As UTF-8, with LF for every line ending.
-pub fn decoded(stream: Stream) -> Stream {
+fn decoded(stream: Stream) -> Stream {
     // Windows tools write UTF-16 without a byte order mark too, which the decoder must be told.
     let unmarked = match stream.first_bytes() {
         [1..=0x7F, 0, 1..=0x7F, 0, ..] => Some(UTF_16LE),

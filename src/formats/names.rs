@@ -90,6 +90,8 @@ pub fn component(name: &str) -> &'static str {
     const RULES: &[(&str, &[&str])] = &[
         ("norm", &["norm"]),
         ("router", &["ffn_gate_inp"]),
+        ("query_key_value", &["attn_qkv"]),
+        ("key_value", &["attn_kv"]),
         ("query", &["attn_q.", "attn_q_"]),
         ("key", &["attn_k.", "attn_k_"]),
         ("value", &["attn_v.", "attn_v_"]),

@@ -24,10 +24,19 @@ pub fn paths(function: &str, value: &Value) -> Result<Vec<String>> {
 pub fn pass_kinds(passes: &Value) -> Result<Option<Vec<PassKind>>> {
     match texts(passes).and_then(|names| names.iter().map(|name| PassKind::named(name)).collect()) {
         None if !passes.is_null() => Err(Error::new(format!(
-            "unknown pass kind in passes := {}; {PASS_KINDS}",
-            as_sql(passes)
+            "unknown pass kind in passes := {}; {PASS_KINDS}{}",
+            as_sql(passes),
+            hint_for_a_map(passes)
         ))),
         kinds => Ok(kinds),
+    }
+}
+
+/// For a path that has landed in another parameter by its position.
+pub fn hint_for_a_map(value: &Value) -> &'static str {
+    match value.as_str().is_some_and(|text| text.contains(['.', '/'])) {
+        true => ". If that is a map, leave it out: this macro takes none in that place",
+        false => "",
     }
 }
 

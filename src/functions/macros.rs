@@ -71,6 +71,11 @@ fn all() -> impl Iterator<Item = Macro> {
 }
 
 pub fn register(connection: &Connection) -> Result<()> {
+    // The parser bakes this setting into each `/`. Changing it for this connection may be forbidden,
+    // so that is tried only where it is on.
+    if connection.execute_batch("SELECT error('') WHERE 1 / 2 = 0").is_err() {
+        connection.execute_batch("SET SESSION integer_division = false")?;
+    }
     let catalog = attach_catalog(connection)?;
     connection.execute_batch("BEGIN")?;
     // One at a time: before 2.0, window names must differ across all statements of one call.

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use libduckdb_sys as ffi;
 
-use super::{api, c_string, copy_c_string};
+use super::{api, c_string, copy_c_string, value};
 use crate::error::{Error, Result};
-use crate::files::{Files, Gatekeeper};
+use crate::files::{Files, Gatekeeper, Places};
 
 /// # Safety
 /// `get_context` must give a live context, and the result must not outlive the statement being bound.
@@ -21,8 +21,25 @@ pub(super) unsafe fn files_of(get_context: impl FnOnce(*mut ffi::duckdb_client_c
         let mut context = std::ptr::null_mut();
         get_context(&mut context);
         let raw = ffi::duckdb_client_context_get_file_system(context);
+        let setting = |name| {
+            let raw = ffi::duckdb_client_context_get_config_option(
+                context,
+                c_string(name).as_ptr(),
+                std::ptr::null_mut(),
+            );
+            value::take(raw).as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+        };
+        let folders = setting("file_search_path").unwrap_or_default();
+        let places = Places {
+            home: setting("home_directory"),
+            search_path: folders
+                .split(',')
+                .filter(|folder| !folder.is_empty())
+                .map(str::to_owned)
+                .collect(),
+        };
         ffi::duckdb_destroy_client_context(&mut context);
-        Files::behind(Arc::new(FileSystem(Mutex::new(Handle(raw)))))
+        Files::behind(Arc::new(FileSystem(Mutex::new(Handle(raw)))), places)
     }
 }
 

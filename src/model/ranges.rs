@@ -156,6 +156,7 @@ impl<'a> Model<'a> {
             },
             experts_per_slice: slices
                 .last()
+                .filter(|_| row.expert_id.is_none())
                 .map_or(1, |last| (in_layer / (last.0 + 1).max(1)).max(1)),
             slices,
             is_used: part != Part::Unused,

@@ -1,6 +1,7 @@
 //! Op codes. They are ggml's order of January 2026, frozen: later ggml versions renumber theirs.
 
 pub const ADD_ID: u8 = 3;
+pub const MUL_MAT: u8 = 29;
 pub const MUL_MAT_ID: u8 = 30;
 pub const GET_ROWS: u8 = 40;
 /// An op that the table lacks; its name is in the record's trailer.

@@ -6,6 +6,10 @@ use crate::files::{Files, Stream};
 use crate::formats::layout::gguf;
 
 const MAX_EXTENTS: usize = 1_000_000;
+/// Btrfs and bcachefs, which give positions in an address space of their own.
+const VIRTUAL_FILE_SYSTEMS: [u32; 2] = [0x9123_683E, 0xCA45_1A4E];
+const NOT_THE_DEVICES: &str =
+    "Btrfs and bcachefs give positions that aren't the device's; put the model on ext4 or XFS";
 /// With these, the position is unknown or the bytes there aren't the file's own.
 const UNPLACED: [&str; 4] = ["unknown_loc", "delalloc", "encoded", "inline"];
 
@@ -56,8 +60,14 @@ fn ask_file_system(files: &Files, path: &str) -> Result<Vec<Extent>> {
             format!("its file system gives no extents ({error}); use the model on the traced disk"),
         )
     };
+    let opened = files.open_local(path)?;
+    if rustix::fs::fstatfs(&opened)
+        .is_ok_and(|found| VIRTUAL_FILE_SYSTEMS.contains(&(found.f_type as u32)))
+    {
+        return Err(Error::in_file(path, NOT_THE_DEVICES));
+    }
     let file = std::sync::Arc::from(path);
-    let extents = (0..).zip(fiemap::Fiemap::new(files.open_local(path)?));
+    let extents = (0..).zip(fiemap::Fiemap::new(opened));
     extents
         .map(|(number, extent)| {
             let extent = extent.map_err(unsupported)?;
@@ -90,13 +100,20 @@ pub fn parse_filefrag(path: &str, stream: Stream) -> Result<Vec<Extent>> {
         return Err(Error::foreign(path));
     }
     let (mut lines, mut extents) = (Lines::new(path, stream), Vec::<Extent>::new());
-    let (mut heading, mut is_whole) = (None, true);
+    let (mut heading, mut is_whole, mut next_number) = (None, true, 0);
     let cut_off = |lines: &Lines| {
         lines.error("the list of extents stops before its last; save all of the output")
     };
     while let Some(line) = lines.next_line()? {
         let line = line.trim();
-        if let Some(rest) = line.strip_prefix("File size of ") {
+        if let Some(magic) = line.strip_prefix("Filesystem type is: ") {
+            if u32::from_str_radix(magic, 16)
+                .is_ok_and(|magic| VIRTUAL_FILE_SYSTEMS.contains(&magic))
+            {
+                return Err(lines.error(NOT_THE_DEVICES));
+            }
+        } else if let Some(rest) = line.strip_prefix("File size of ") {
+            next_number = 0;
             if !std::mem::take(&mut is_whole) {
                 return Err(cut_off(&lines));
             }
@@ -104,7 +121,8 @@ pub fn parse_filefrag(path: &str, stream: Stream) -> Result<Vec<Extent>> {
                 parse_heading(rest).ok_or_else(|| lines.error("no block size in this heading"))?,
             );
         } else if line.ends_with(" found") {
-            is_whole = true;
+            // Only a file without extents has none that is marked as its last.
+            is_whole |= line.ends_with(" 0 extents found");
         } else if let Some(heading) =
             heading.as_ref().filter(|_| !is_whole && line.starts_with(char::is_numeric))
         {
@@ -115,6 +133,12 @@ pub fn parse_filefrag(path: &str, stream: Stream) -> Result<Vec<Extent>> {
                 ))
             };
             let extent = parse_extent(heading, line).ok_or_else(problem)?;
+            if extent.number != next_number {
+                return Err(lines.error(format!(
+                    "extent {next_number} should come here; save all of the output"
+                )));
+            }
+            next_number += 1;
             is_whole = extent.flags.split(',').any(|flag| flag == "last");
             extents.push(extent);
             if extents.len() > MAX_EXTENTS {

@@ -103,6 +103,13 @@ pub fn parse(text: &str) -> Result<Vec<MapRow>, String> {
             return Err(format!("more rows than the limit of {MAX_ROWS}"));
         }
         let byte = start + record.position().map_or(0, |position| position.byte() as usize);
+        let is_last = !text[byte..].trim_start().bytes().any(|byte| byte == b'\n');
+        if is_last && record.len() < header.columns.len() {
+            return Err(format!(
+                "line {}: the file is cut off in this line; save all of the output",
+                line_at(byte)
+            ));
+        }
         rows.push(
             header.row(&record).map_err(|problem| format!("line {}: {problem}", line_at(byte)))?,
         );

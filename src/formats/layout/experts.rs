@@ -53,9 +53,12 @@ pub fn merge(rows: Vec<MapRow>) -> Vec<MapRow> {
     let mut merged: Vec<MapRow> = Vec::new();
     let mut stacks = HashMap::new();
     for mut row in rows {
-        if row.expert_id.take().is_none() {
+        if !row.is_slice() {
             merged.push(row);
-        } else if let Some(&at) = stacks.get(&row.base_name) {
+            continue;
+        }
+        row.expert_id = None;
+        if let Some(&at) = stacks.get(&row.base_name) {
             let stack: &mut MapRow = &mut merged[at];
             stack.offset_start = stack.offset_start.min(row.offset_start);
             stack.size_bytes =

@@ -49,7 +49,7 @@ impl MapRow {
         let (base_name, expert_id) = names::split_expert(name);
         Ok(Self {
             base_name: base_name.to_owned(),
-            expert_id,
+            expert_id: expert_id.or(names::own_expert(base_name)),
             offset_start: offset as i64,
             size_bytes: size.map(|size| size as i64),
             layer_id: names::layer(name),
@@ -61,13 +61,13 @@ impl MapRow {
         })
     }
 
-    /// Whether it is part of a tensor.
+    /// Whether it is part of a tensor. In old Mixtral files, an expert has whole ones.
     pub fn is_slice(&self) -> bool {
-        self.expert_id.is_some()
+        self.expert_id.is_some() && names::own_expert(&self.base_name).is_none()
     }
 
     pub fn name(&self) -> String {
-        match self.expert_id {
+        match self.expert_id.filter(|_| self.is_slice()) {
             Some(expert) => format!("{}[{expert}]", self.base_name),
             None => self.base_name.clone(),
         }

@@ -89,10 +89,12 @@ fn policies(given: &Value) -> Result<Vec<String>> {
 
 fn pin(arguments: &[Input], output: &mut Output) -> Result<()> {
     SPANS.each_row(arguments[0].rows(), output, |row, plan| {
-        let candidates: Vec<Span> = from_sql(&arguments[0].value(row)?)?;
-        let (budget, page) =
-            (arguments[1].bigint(row).unwrap_or(0), arguments[2].bigint(row).unwrap_or(1));
-        plan.extend(pinning::choose(&candidates, budget, page.max(1)));
+        let candidates: Option<Vec<Span>> = from_sql(&arguments[0].value(row)?)?;
+        let (budget, page) = (
+            arguments[1].bigint(row).unwrap_or(0),
+            arguments[2].bigint(row).unwrap_or(rustix::param::page_size() as i64),
+        );
+        plan.extend(pinning::choose(&candidates.unwrap_or_default(), budget, page.max(1)));
         Ok(())
     })
 }

@@ -31,6 +31,13 @@ pub const ALL: &[ScalarFunction] = &[
 
 /// Numbers that may have a unit of size: sorted, and each once.
 fn amounts([given, parameter]: &[Value; 2]) -> Result<Vec<i64>> {
+    let has_unit = |text: &Value| text.as_str().is_some_and(|text| text.parse::<f64>().is_err());
+    if parameter == "slots" && given.as_array().is_some_and(|texts| texts.iter().any(has_unit)) {
+        return Err(Error::new(format!(
+            "slots counts slices, so it takes plain numbers, unlike {}; for sizes or a map, use tt.ram_budget(trace, map, budgets)",
+            as_sql(given)
+        )));
+    }
     let amount =
         |text: &Value| i64::try_from(parse_size::parse_size(text.as_str()?.trim()).ok()?).ok();
     let texts = given.as_array().filter(|texts| !texts.is_empty());

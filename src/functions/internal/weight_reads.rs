@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use crate::error::{Error, Result};
 use crate::functions::column::Fields;
 use crate::host::{Input, Output, ScalarFunction, SqlType};
-use crate::model::reads::{Chosen, Expected, Reach, Read, Source, Weights, Workload};
+use crate::model::reads::{Chosen, Expected, Reach, Read, Source, Weights, Workload, skips_tokens};
 
 /// One text, since the host would copy a list for every row that it is passed with.
 const MAP: (&str, SqlType) = ("packed_map", SqlType::Varchar);
@@ -38,6 +38,7 @@ pub const ALL: &[ScalarFunction] = &[
             ("operation_type", SqlType::Varchar), ("expert_ids", SqlType::List(&SqlType::Integer)),
             // True keeps just the slices that the ids pick, false all else, and NULL both.
             ("is_slice", SqlType::Boolean),
+            ("experts_complete", SqlType::Boolean), ("num_experts", SqlType::SmallInt), ("pass_tokens", SqlType::Integer),
             NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
             NAME, OFFSET, SIZE, MEMORY, NAME, OFFSET, SIZE, MEMORY,
         ],
@@ -86,6 +87,7 @@ struct PlacedRead {
     read: Read,
     slot: i8,
     place: i32,
+    is_complete: bool,
 }
 
 const READS: Fields<PlacedRead> = fields! { PlacedRead;
@@ -97,11 +99,14 @@ const READS: Fields<PlacedRead> = fields! { PlacedRead;
     offset_differs: bool = |placed| placed.read.offset_differs,
     size_differs: bool = |placed| placed.read.size_differs,
     lacks_shape: bool = |placed| placed.read.lacks_shape,
+    lacks_slices: bool = |placed| placed.read.lacks_slices,
+    is_complete: bool = |placed| placed.is_complete,
 };
 
 fn reads(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<()> {
     let (operations, expert_ids, is_slice) = (&arguments[1], &arguments[2], &arguments[3]);
-    let (slots, _) = arguments[4..].as_chunks::<4>();
+    let (has_all_ids, id_counts, pass_tokens) = (&arguments[4], &arguments[5], &arguments[6]);
+    let (slots, _) = arguments[7..].as_chunks::<4>();
     let mut experts = Vec::new();
     READS.each_row(operations.rows(), output, |row, reads| {
         let (first, wants_chosen) = (reads.len(), is_slice.boolean(row));
@@ -112,11 +117,20 @@ fn reads(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<
                 experts.extend(range.filter_map(|at| ids.integer(at)));
             }
             let size_of = |slot: usize| slots[slot][2].bigint(row).unwrap_or(0);
-            let reach = Reach::of(operations.text(row).unwrap_or(""), slot, &experts, size_of);
+            let operation = operations.text(row).unwrap_or("");
+            let id_count = id_counts.smallint(row).map_or(experts.len() as i64, i64::from);
+            let is_complete = has_all_ids.boolean(row).unwrap_or(operation != "MUL_MAT_ID")
+                && !skips_tokens(pass_tokens.integer(row), id_count, Some(size_of(2)));
+            let reach = Reach::of(operation, slot, &experts, size_of);
             weights.reads(source, reach, |read| {
                 if wants_chosen.is_none_or(|wanted| wanted == read.is_chosen) {
                     let place = (reads.len() - first) as i32;
-                    reads.push(PlacedRead { read, slot: slot as i8, place });
+                    reads.push(PlacedRead {
+                        read,
+                        slot: slot as i8,
+                        place,
+                        is_complete: is_complete && !read.lacks_slices,
+                    });
                 }
             });
         }

@@ -65,6 +65,7 @@ impl Reader for ReadBlktrace {
             }
             paths.extend(own);
         }
+        call.files.refuse_copies(&paths)?;
         let files = call.files.clone();
         Ok(from_each(paths, move |path| blktrace::parse(path, files.stream(path)?)))
     }

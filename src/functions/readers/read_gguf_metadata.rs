@@ -23,7 +23,7 @@ impl Reader for ReadGgufMetadata {
     const COLUMNS: Columns<Self::Row> = columns! { (String, String);
         /// Such as `general.architecture`.
         key: &str = |(key, _)| key.as_str(),
-        /// As text; an array as JSON.
+        /// As text; an array as JSON, in which `inf` and `NaN` are strings.
         value: &str = |(_, value)| value.as_str(),
     };
 

@@ -17,7 +17,8 @@ impl Reader for ReadMemoryMap {
         description: "One row per tensor or expert slice, in the order of the model's file. `path` \
                       is a GGUF (whole, just its header, or any shard of a split model), a \
                       memory-map.json, a gguf-dump CSV, or a folder with one of the first two. \
-                      With `split_experts` each `*_exps.weight` gives a row per expert.",
+                      With `split_experts` each stack of experts, which is a feed-forward weight of three \
+                      dimensions, gives a row per expert.",
         example: "FROM read_memory_map('model.gguf') WHERE layer_id = 0",
     };
     const NAMED: &'static [(&'static str, SqlType)] = &[("split_experts", SqlType::Boolean)];
@@ -30,7 +31,7 @@ impl Reader for ReadMemoryMap {
         offset_start: i64 = |row| row.offset_start,
         /// One past the last byte.
         offset_end: i64 = |row| row.offset_end(),
-        /// For a type that is newer than this extension, the distance to the next tensor. NULL
+        /// For a type that is newer than this extension, or whose size the offsets belie, the distance to the next tensor. NULL
         /// only for such a tensor at the end of a bare header, with no other of its type.
         size_bytes: i64 = |row| row.size_bytes,
         /// NULL outside the layers.
@@ -39,7 +40,7 @@ impl Reader for ReadMemoryMap {
         component: &str = |row| row.component.as_str(),
         /// A JSON map's own, else `tensor_category` of the name.
         category: &str = |row| row.category.as_str(),
-        /// NULL unless the row is a slice.
+        /// NULL unless the row is an expert's.
         expert_id: i16 = |row| row.expert_id,
         /// The name without `[e]`, as traces log it.
         base_name: &str = |row| row.base_name.as_str(),

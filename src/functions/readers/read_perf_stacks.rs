@@ -30,8 +30,9 @@ impl Reader for ReadPerfStacks {
     };
 
     fn rows(call: &Call, paths: &[String]) -> Result<Rows<Stack>> {
-        let files = call.files.clone();
-        Ok(from_each(files.expand(paths)?, move |path| {
+        let (files, paths) = (call.files.clone(), call.files.expand(paths)?);
+        files.refuse_copies(&paths)?;
+        Ok(from_each(paths, move |path| {
             Ok(profile::read_stacks(&files, path)?.into_iter().map(Ok))
         }))
     }

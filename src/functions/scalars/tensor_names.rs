@@ -55,7 +55,7 @@ of_name! {
 
 of_name! {
     Component, "tensor_component" -> &'a str, names::component,
-    "The first that fits of `norm`, `router`, `query`, `key`, `value`, `output`, \
-     `gate`, `up`, `down` and `other`.",
+    "The first that fits of `norm`, `router`, `query_key_value`, `key_value`, `query`, `key`, `value`, \
+     `output`, `gate`, `up`, `down` and `other`.",
     "SELECT tensor_component('blk.0.ffn_gate_inp.weight')"
 }

@@ -32,8 +32,16 @@ pub struct Read {
     pub size_differs: bool,
     /// Whether some rows were read, and count as the whole since the map has no shape.
     pub lacks_shape: bool,
+    /// Whether ids pick parts of a tensor that the map doesn't split.
+    pub lacks_slices: bool,
     /// Whether it is a slice that an expert id picks.
     pub is_chosen: bool,
+}
+
+/// Whether an op routed one token of several. llama.cpp runs its last layer only for the tokens
+/// whose output is wanted, so what that layer reads says little about the text.
+pub fn skips_tokens(pass_tokens: Option<i32>, id_count: i64, ids_bytes: Option<i64>) -> bool {
+    pass_tokens > Some(1) && id_count > 0 && ids_bytes == Some(4 * id_count)
 }
 
 impl<'a> Reach<'a> {
@@ -70,10 +78,13 @@ impl Weights {
     }
 
     pub fn reads(&self, source: Source, reach: Reach, mut add: impl FnMut(Read)) {
+        if names::is_adapter(source.name) {
+            return;
+        }
         let Some(tensor) = self.find(source) else { return add(Read::default()) };
         let is_view = source.offset == 0 || source.name.len() > tensor.name.len();
         let is_whole = tensor.has_size(source.size);
-        let is_split = !tensor.slices.is_empty();
+        let is_split = tensor.slices.first().is_some_and(|slice| slice.1 != tensor.id);
         let whole = Read {
             tensor_id: Some(tensor.id),
             range_id: Some(tensor.id),
@@ -94,9 +105,14 @@ impl Weights {
         };
         match reach {
             Reach::Slices(experts) if is_split => {
-                experts.iter().for_each(|expert| add(slice(tensor.slice(*expert), true)));
+                // GroveMoE's second ids may name a slice twice, which is read once.
+                let firsts =
+                    experts.iter().enumerate().filter(|(at, id)| !experts[..*at].contains(id));
+                firsts.for_each(|(_, expert)| add(slice(tensor.slice(*expert), true)));
             }
-            Reach::Slices(experts) => add(some_parts(experts.len() as i64)),
+            Reach::Slices(experts) => {
+                add(Read { lacks_slices: true, ..some_parts(experts.len() as i64) })
+            }
             Reach::Parts(count) => add(some_parts(count)),
             Reach::Everything if is_view && !is_whole => {
                 add(Read { bytes: source.size.min(tensor.size), ..whole });

@@ -3,16 +3,18 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
-use tensor_trace_format::op;
+use tensor_trace_format::{MAX_LOGGED_EXPERTS, op};
 
 use super::{Facts, Routing, Token};
 use crate::error::{Error, Result};
 use crate::formats::names;
 use crate::formats::trace::Op;
+use crate::model::reads::skips_tokens;
 
 /// A pass, or a piece of one, with its ops that have ids.
 pub struct Pass {
     pub token: Token,
+    pub tokens: Option<i32>,
     pub ops: Vec<RoutedOp>,
 }
 
@@ -36,7 +38,7 @@ pub enum Reads {
 impl Reads {
     pub fn of(is_product: bool, weight: Option<&str>) -> Self {
         match weight {
-            _ if !is_product => Self::NoSlices,
+            _ if !is_product || weight.is_some_and(names::is_adapter) => Self::NoSlices,
             Some(name) => Self::Stack(stack_number(names::normalize(name))),
             None => Self::UnnamedStack,
         }
@@ -57,7 +59,7 @@ pub fn gather(pieces: &mut Vec<Pass>, op: &Op) {
             text: op.token_text().map(|text| String::from_utf8_lossy(text).into_owned()),
             ..Token::default()
         };
-        pieces.push(Pass { token, ops: Vec::new() });
+        pieces.push(Pass { token, tokens: op.pass.tokens, ops: Vec::new() });
     }
     if let Some((ids, open)) = op.expert_ids().zip(pieces.last_mut()) {
         let weight = op.source(0).map(|source| String::from_utf8_lossy(source.name.bytes()));
@@ -90,29 +92,26 @@ pub fn routing(run: &str, mut pieces: Vec<Pass>) -> Result<Routing> {
             )));
         }
         routing.tokens.push(pass[0].token.clone());
-        add_decisions(&mut routing, &ops);
+        add_decisions(&mut routing, pass[0].tokens, &ops);
     }
     Ok(routing)
 }
 
-fn add_decisions(routing: &mut Routing, ops: &[&RoutedOp]) {
+fn add_decisions(routing: &mut Routing, pass_tokens: Option<i32>, ops: &[&RoutedOp]) {
     let mut layers = Vec::new();
     for (turn, same) in (0..).zip(ops.chunk_by(|a, b| a.layer == b.layer && a.ids == b.ids)) {
         let RoutedOp { layer, ids, ids_bytes, .. } = same[0];
         let earlier = layers.iter().filter(|other| *other == layer).count();
         layers.push(*layer);
-        let is_complete = same.iter().all(|op| op.is_complete);
-        // All the experts of a batch come in no order; those of one token come best first.
-        let is_ranked = !is_complete || *ids_bytes == Some(4 * ids.len() as i64);
-        let ranked = if is_ranked { i32::MAX } else { 0 };
-        let facts = Facts {
-            layer: *layer,
-            turn,
-            ranked,
-            is_complete,
-            is_batch: !is_ranked,
-            is_choice: earlier == 0,
-        };
+        let has_all_ids = same.iter().all(|op| op.is_complete);
+        let is_one_token = *ids_bytes == Some(4 * ids.len() as i64);
+        // A record ranks its first token's ids. Those of a whole batch, and any past its room, come
+        // in no order.
+        let is_batch = has_all_ids && !is_one_token && ids_bytes.is_some();
+        let ranked = if is_batch { 0 } else { MAX_LOGGED_EXPERTS as i32 };
+        let is_complete = has_all_ids && !skips_tokens(pass_tokens, ids.len() as i64, *ids_bytes);
+        let facts =
+            Facts { layer: *layer, turn, ranked, is_complete, is_batch, is_choice: earlier == 0 };
         let distinct = ids.iter().enumerate().filter(|(at, id)| !ids[..*at].contains(id));
         let stacks = same.iter().enumerate().filter_map(|(at, op)| match op.reads {
             Reads::NoSlices => None,

@@ -39,20 +39,26 @@ trait Figure {
     fn draw(panels: &[Panel<Self::Row>], canvas: &mut Canvas);
 }
 
-/// `panels` is NULL or a list of `{run, is_complete, rows}`.
-pub fn draw(name: &str, panels: &Value, format: Format, width: u32) -> Result<Vec<u8>> {
+/// `panels` is NULL or a list of `{run, is_complete, rows}`. Those of `runs` that have none are named.
+pub fn draw(
+    name: &str,
+    runs: &[String],
+    panels: &Value,
+    format: Format,
+    width: u32,
+) -> Result<Vec<u8>> {
     let canvas = match name {
-        "heatmap" => lay_out::<heatmap::Heatmap>(panels),
-        "experts" => lay_out::<experts::Experts>(panels),
-        "timeline" => lay_out::<timeline::Timeline>(panels),
-        "cache" => lay_out::<curves::CacheCurves>(panels),
-        "reuse" => lay_out::<curves::ReuseCurve>(panels),
+        "heatmap" => lay_out::<heatmap::Heatmap>(runs, panels),
+        "experts" => lay_out::<experts::Experts>(runs, panels),
+        "timeline" => lay_out::<timeline::Timeline>(runs, panels),
+        "cache" => lay_out::<curves::CacheCurves>(runs, panels),
+        "reuse" => lay_out::<curves::ReuseCurve>(runs, panels),
         _ => Err(Error::new(format!("no figure is called {name}"))),
     };
     canvas?.finish(format, width)
 }
 
-fn lay_out<F: Figure>(panels: &Value) -> Result<Canvas> {
+fn lay_out<F: Figure>(runs: &[String], panels: &Value) -> Result<Canvas> {
     let panels = Option::<Vec<Panel<F::Row>>>::deserialize(panels);
     let mut panels = panels
         .map_err(|error| Error::new(format!("can't draw these rows: {error}")))?
@@ -69,6 +75,20 @@ fn lay_out<F: Figure>(panels: &Value) -> Result<Canvas> {
     if panels.is_empty() {
         canvas.note(F::WHY_EMPTY);
     } else {
+        // A title may add a remark to its run's name.
+        let has_panel = |run: &String| {
+            panels.iter().any(|panel| {
+                panel
+                    .run
+                    .strip_prefix(run)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with(", "))
+            })
+        };
+        let are_these_runs = runs.iter().any(has_panel);
+        for run in runs.iter().filter(|run| are_these_runs && !has_panel(run)).take(MAX_PANELS) {
+            canvas.note(run);
+            canvas.note(F::WHY_EMPTY);
+        }
         F::draw(&panels, &mut canvas);
     }
     Ok(canvas)

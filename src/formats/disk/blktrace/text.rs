@@ -28,7 +28,7 @@ impl Reader {
             // Summaries and titles start with a word, and hold no time in nanoseconds.
             let starts_like_one = line.starts_with(|c: char| c.is_ascii_digit())
                 && (self.has_seen_blkparse || starts_with_device(line));
-            if starts_like_one || holds_a_time(line) {
+            if starts_like_one || holds_a_time(line) || ends_like_one(line) {
                 let event = parse(line).ok_or_else(unexpected)?;
                 self.has_seen_blkparse = true;
                 if event.is_some() {
@@ -59,6 +59,11 @@ fn device(field: &str) -> Option<(u32, u32)> {
 
 fn starts_with_device(line: &str) -> bool {
     line.split_ascii_whitespace().next().and_then(device).is_some()
+}
+
+/// With sectors and a process, or an error: `278528 + 256 [llama-cli]`.
+fn ends_like_one(line: &str) -> bool {
+    line.ends_with(']') && (line.contains(" + ") || line.split_ascii_whitespace().count() >= 8)
 }
 
 fn holds_a_time(line: &str) -> bool {

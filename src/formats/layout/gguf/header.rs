@@ -1,6 +1,5 @@
 //! Parses a GGUF header, of version 2 or 3, and stops before the tensor data.
 
-use std::fmt::Write;
 use std::io::{self, Read};
 
 const MAX_HEADER_BYTES: u64 = 200_000_000;
@@ -135,12 +134,17 @@ impl<R: Read> Parser<R> {
                 }
                 text.extend(is_kept.then_some(']'));
             }
-            _ => self.number(type_id, (is_kept || depth == 0).then_some(text))?,
+            _ => self.number(type_id, depth > 0, (is_kept || depth == 0).then_some(text))?,
         }
         Ok(())
     }
 
-    fn number(&mut self, type_id: u32, text: Option<&mut String>) -> Result<(), String> {
+    fn number(
+        &mut self,
+        type_id: u32,
+        is_json: bool,
+        text: Option<&mut String>,
+    ) -> Result<(), String> {
         let number: &dyn std::fmt::Debug = match type_id {
             0 => &u8::from_le_bytes(self.bytes()?),
             1 => &i8::from_le_bytes(self.bytes()?),
@@ -155,7 +159,13 @@ impl<R: Read> Parser<R> {
             12 => &f64::from_le_bytes(self.bytes()?),
             _ => return Err(format!("unknown value type {type_id}")),
         };
-        text.map_or(Ok(()), |text| write!(text, "{number:?}")).map_err(|error| error.to_string())
+        if let Some(text) = text {
+            // JSON has no way to write an infinity or NaN as a number.
+            let written = format!("{number:?}");
+            let is_word = is_json && ["inf", "-inf", "NaN"].contains(&written.as_str());
+            *text += &if is_word { format!("\"{written}\"") } else { written };
+        }
+        Ok(())
     }
 
     fn string(&mut self, max_bytes: u64) -> Result<String, String> {

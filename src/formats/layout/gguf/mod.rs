@@ -3,6 +3,8 @@
 mod header;
 mod types;
 
+use std::collections::HashSet;
+
 pub use self::header::{Header, Keep, TensorInfo};
 use super::{MAX_ROWS, MapRow, experts};
 use crate::error::{Error, InFile, Result};
@@ -99,8 +101,19 @@ impl Header {
                 file_len.and_then(|len| len.checked_sub(self.data_start)?.checked_sub(last.offset));
             rest.filter(|rest| *rest > 0).or_else(|| like_another_of_its_type(last))
         });
+        // Forks give their own types the ids that ggml later gives to others.
+        let alignment = self.number("general.alignment").unwrap_or(32);
+        let is_belied = |tensor: &&TensorInfo| {
+            let sizes = types::size(tensor.type_id, tensor.values()).zip(gap_after(tensor));
+            types::is_quantized(tensor.type_id)
+                && sizes
+                    .is_some_and(|(size, gap)| size > 0 && (size > gap || gap - size >= alignment))
+        };
+        let belied: HashSet<_> =
+            self.tensors.iter().filter(is_belied).map(|tensor| tensor.type_id).collect();
         let row = |tensor: &TensorInfo| {
-            let known_size = types::size(tensor.type_id, tensor.values());
+            let is_known = !belied.contains(&tensor.type_id);
+            let known_size = types::size(tensor.type_id, tensor.values()).filter(|_| is_known);
             let size = known_size.or_else(|| gap_after(tensor)).or(size_of_last);
             let shape = tensor.shape.iter().map(|len| *len as i64).collect();
             let mut row = MapRow::new(
@@ -109,7 +122,11 @@ impl Header {
                 size,
                 shape,
             )?;
-            row.ggml_type = Some(types::name(tensor.type_id));
+            row.ggml_type = Some(
+                types::name(tensor.type_id)
+                    .filter(|_| is_known)
+                    .map_or_else(|| format!("UNKNOWN_{}", tensor.type_id), str::to_owned),
+            );
             if let (None, Some(size), Some(experts)) =
                 (known_size, row.size_bytes, experts::stacked_experts(&row))
             {

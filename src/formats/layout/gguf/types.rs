@@ -40,9 +40,12 @@ const TYPES: &[(u32, &str, u64, u64)] = &[
     (42, "Q2_0", 64, 18),
 ];
 
-pub fn name(id: u32) -> String {
-    let known = TYPES.iter().find(|known| known.0 == id);
-    known.map_or_else(|| format!("UNKNOWN_{id}"), |known| known.1.to_owned())
+pub fn name(id: u32) -> Option<&'static str> {
+    TYPES.iter().find(|known| known.0 == id).map(|known| known.1)
+}
+
+pub fn is_quantized(id: u32) -> bool {
+    TYPES.iter().any(|known| known.0 == id && known.2 > 1)
 }
 
 /// The bytes that `values` take, if the type is known. A size too large to be real saturates.

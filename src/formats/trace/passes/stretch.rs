@@ -28,17 +28,27 @@ impl PassKind {
     }
 }
 
+/// The weights that turn the last layer's result into a token's scores.
+const HEADS: [&[u8]; 2] = [b"output.weight\0", b"token_embd.weight\0"];
+
 /// Neighbouring ops of one pass. Each op starts as a stretch of its own, and [`append`] joins
 /// them, within a block and then across blocks, until each is a whole pass.
 #[derive(Clone, Debug)]
 pub struct Stretch {
     pub entries: Range<u64>,
+    /// The layer that its first op names.
+    first_layer: Option<i16>,
     /// The last op that names a layer, and that layer.
     pub last_layer: Option<(u64, i16)>,
     pub tokens: Option<i32>,
     /// Whether it is recorded as one, or has several tokens even if their number is unknown.
     is_prompt: bool,
     most_expert_ids: u8,
+    /// The sizes of the first and last ids, which grow with the tokens that a layer runs for.
+    ids_bytes: Option<(u32, u32)>,
+    /// The same for what the first layer and the output are given.
+    input_bytes: Option<u32>,
+    output_bytes: Option<u32>,
     first: Mark,
     last: Mark,
 }
@@ -51,6 +61,7 @@ struct Mark {
     is_generate: bool,
     embeds_tokens: bool,
     routed_layer: Option<i16>,
+    is_output: bool,
 }
 
 impl Mark {
@@ -77,6 +88,7 @@ impl Stretch {
             is_generate: record.header.phase == format::PHASE_GENERATE,
             embeds_tokens: embeds_tokens(record),
             routed_layer: layer.filter(|_| is_routed),
+            is_output: record.dst_name.0.starts_with(b"result_output\0"),
         };
         let source_bytes = |index: usize| record.sources().get(index).map(|s| s.data.size.get());
         let (tokens, is_prompt) = if let Some(pass) = recorded {
@@ -94,14 +106,43 @@ impl Stretch {
                 is_routed && is_short && source_bytes(2) > Some(4 * u32::from(record.num_experts)),
             )
         };
+        let is_product = record.header.op == op::MUL_MAT;
+        let is_head = || {
+            record
+                .sources()
+                .first()
+                .is_some_and(|weight| HEADS.iter().any(|name| weight.name.0.starts_with(name)))
+        };
+        let in_layer = record.header.layer().is_some();
         Self {
             entries: entry..entry + 1,
+            first_layer: layer,
             last_layer: layer.map(|layer| (entry, layer)),
             tokens,
             is_prompt,
             most_expert_ids: record.num_experts,
+            ids_bytes: source_bytes(2).filter(|_| is_routed).map(|bytes| (bytes, bytes)),
+            input_bytes: source_bytes(1).filter(|_| is_product && in_layer),
+            output_bytes: source_bytes(1).filter(|_| is_product && !in_layer && is_head()),
             first: mark,
             last: mark,
+        }
+    }
+
+    /// What starts a pass may be among the records that are missing before `next`.
+    fn ends_in_gap_before(&self, next: &Self) -> bool {
+        let layer_falls = next.first_layer.is_some()
+            && next.first_layer < self.last_layer.map(|(_, layer)| layer);
+        next.entries.start > self.entries.end
+            && self.last.recorded_pass.is_none()
+            && (self.last.is_output || layer_falls)
+    }
+
+    /// Whether every token gets an output, where a prompt wants one for its last alone.
+    fn outputs_all(&self) -> bool {
+        match self.input_bytes {
+            Some(input) => self.output_bytes == Some(input),
+            None => self.ids_bytes.is_some_and(|(first, last)| first == last),
         }
     }
 }
@@ -116,10 +157,16 @@ fn embeds_tokens(record: &Record) -> bool {
 #[inline]
 pub fn append(stretches: &mut Vec<Stretch>, next: Stretch) {
     match stretches.last_mut() {
-        Some(open) if next.first.continues(open.last) => {
+        Some(open) if next.first.continues(open.last) && !open.ends_in_gap_before(&next) => {
             open.entries.end = next.entries.end;
             open.last_layer = next.last_layer.or(open.last_layer);
             open.most_expert_ids = open.most_expert_ids.max(next.most_expert_ids);
+            open.ids_bytes = open
+                .ids_bytes
+                .or(next.ids_bytes)
+                .map(|(first, last)| (first, next.ids_bytes.map_or(last, |next| next.1)));
+            open.input_bytes = open.input_bytes.or(next.input_bytes);
+            open.output_bytes = next.output_bytes.or(open.output_bytes);
             open.last = next.last;
         }
         _ => stretches.push(next),
@@ -129,8 +176,18 @@ pub fn append(stretches: &mut Vec<Stretch>, next: Stretch) {
 /// The kind of each pass, taking none as a warm-up.
 pub fn kinds(passes: &[Stretch]) -> impl Iterator<Item = PassKind> {
     let has_labels = passes.iter().any(|pass| pass.first.is_generate || pass.first.token_id > 0);
-    passes.iter().map(move |pass| {
-        match pass.is_prompt || (has_labels && pass.first.token_id == 0) {
+    // One token's ids are the fewest.
+    let least_ids = passes.iter().filter_map(|pass| Some(pass.ids_bytes?.1)).min();
+    let (warmups, mut has_begun) = (usize::from(starts_with_warmup(passes)), false);
+    passes.iter().enumerate().map(move |(number, pass)| {
+        let has_more_ids = pass.tokens.is_none() && pass.ids_bytes.map(|bytes| bytes.0) > least_ids;
+        let is_batch = pass.is_prompt || has_more_ids;
+        // Parallel sequences and speculation generate several tokens at once, after a prompt. A text
+        // that is only scored has an output for every token too, but from its start.
+        let generates =
+            is_batch && has_begun && pass.outputs_all() && pass.first.recorded_pass.is_none();
+        has_begun |= number >= warmups && !(is_batch && pass.outputs_all());
+        match (is_batch && !generates) || (has_labels && pass.first.token_id == 0) {
             true => PassKind::Prompt,
             false => PassKind::Decode,
         }
@@ -145,7 +202,14 @@ pub fn starts_with_warmup(passes: &[Stretch]) -> bool {
     };
     let is_like_one = match first.tokens {
         Some(tokens) => tokens <= 2,
-        None => first.most_expert_ids > last.most_expert_ids,
+        None => {
+            // A top 16 fills a record as all experts do, so there the ids' sizes must tell.
+            let sizes = first.ids_bytes.zip(last.ids_bytes);
+            first.most_expert_ids > last.most_expert_ids
+                || sizes.is_some_and(|((two, one), (_, usual))| {
+                    one > usual && u64::from(two) == 2 * u64::from(one)
+                })
+        }
     };
     is_like_one
         && first.first.recorded_pass.is_none()

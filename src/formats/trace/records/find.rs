@@ -59,6 +59,8 @@ pub struct TraceFile {
     pub stamp: Option<Stamp>,
     data: Vec<Range<u64>>,
     sample_hash: u64,
+    /// Whether it is long enough for one op.
+    has_content: bool,
 }
 
 pub fn find_runs(files: &Files, patterns: &[String], options: Options) -> Result<Vec<RunFiles>> {
@@ -107,8 +109,12 @@ fn add_folder(files: &Files, folder: &str, depth: usize, found: &mut Vec<String>
     if found.len() == before {
         found.extend(named("", ".bin"));
     }
-    if found.len() == before {
-        for folder in &folders {
+    // A trace that was begun and never written doesn't stand for the folder.
+    let is_empty = |path: &String| {
+        TraceFile::inspect(files, path, Options::default()).is_ok_and(|file| !file.has_content)
+    };
+    if found[before..].iter().all(is_empty) {
+        for folder in folders.iter() {
             add_folder(files, folder, depth - 1, found)?;
         }
     }
@@ -121,17 +127,20 @@ fn uncompressed(path: &str) -> &str {
 
 fn order_exports(run: &mut RunFiles) -> Result<()> {
     run.files.sort_by(|a, b| alphanumeric_sort::compare_str(&a.path, &b.path));
-    match run
-        .files
-        .windows(2)
-        .find(|pair| uncompressed(&pair[0].path) == uncompressed(&pair[1].path))
-    {
-        Some([first, copy]) => Err(Error::in_file(
-            &copy.path,
-            format!("its ops would count twice, with \"{}\"; use a glob for one kind", first.path),
-        )),
-        _ => Ok(()),
-    }
+    let number = |file: &TraceFile| {
+        let name = files::file_name(&file.path).strip_prefix("token-")?;
+        name.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
+    };
+    files::refuse_copies(
+        run.files.iter().filter_map(|file| Some((file.path.as_str(), number(file)?))),
+    )?;
+    files::refuse_copies(
+        run.files.iter().map(|file| (file.path.as_str(), uncompressed(&file.path))),
+    )?;
+    let has_entries = |file: &&TraceFile| file.has_content;
+    files::refuse_copies(
+        run.files.iter().filter(has_entries).map(|file| (file.path.as_str(), file.sample_hash)),
+    )
 }
 
 impl TraceFile {
@@ -155,7 +164,15 @@ impl TraceFile {
         let mut hasher = DefaultHasher::new();
         sample.hash(&mut hasher);
         let (path, sample_hash) = (path.to_owned(), hasher.finish());
-        Ok(Self { path, format, is_compressed, stamp, data, sample_hash })
+        Ok(Self {
+            path,
+            format,
+            is_compressed,
+            stamp,
+            data,
+            sample_hash,
+            has_content: sample.len() >= Layout::Short.record_bytes(),
+        })
     }
 
     pub fn is_mappable(&self) -> bool {

@@ -45,7 +45,10 @@ impl Snapshot {
         let extent = mapping.read(|bytes| {
             let slots = Slots { bytes, layout };
             let rest = &bytes[slots.len() * layout.record_bytes()..];
-            match is_zero(rest) || ignore_errors {
+            match is_zero(rest)
+                || ignore_errors
+                || files::is_being_written(file, bytes.len() as u64)
+            {
                 true => Ok(Extent::find(slots, &data)),
                 false => Err(layout.cut_off(path, slots.len() as u64, rest.len())),
             }

@@ -20,8 +20,8 @@ pub struct Fold {
     pub first: OwnedOp,
     /// The pass of each op.
     pub passes: Vec<i32>,
-    /// For MUL_MAT_ID, the pass of each choice of each expert.
-    pub passes_by_expert: HashMap<i32, Vec<i32>>,
+    /// For MUL_MAT_ID, the last op that chose each expert, and the passes of all that did.
+    pub passes_by_expert: HashMap<i32, (Option<u64>, Vec<i32>)>,
     key: Key,
     names: Vec<(usize, Box<[u8]>)>,
     /// The fold that followed this one last time, and nearly always does again.
@@ -32,6 +32,7 @@ pub struct Fold {
 struct Key {
     op: u8,
     pass_kind: u8,
+    is_batch: bool,
     experts: (i16, Option<bool>),
     /// Each source's size and, on disk, its offset.
     sources: [Option<(u32, Option<u64>)>; 4],
@@ -46,6 +47,7 @@ impl Key {
         Self {
             op: op.record.header.op,
             pass_kind: op.pass.kind as u8,
+            is_batch: op.pass.tokens > Some(1),
             experts: (op.num_experts(), op.experts_complete()),
             sources: std::array::from_fn(|slot| op.source(slot).map(source)),
         }
@@ -103,7 +105,11 @@ impl Fold {
         self.passes.push(op.pass.id);
         if op.record.header.op == op::MUL_MAT_ID {
             for expert in op.expert_ids().into_iter().flatten() {
-                self.passes_by_expert.entry(expert).or_default().push(op.pass.id);
+                let (last_entry, passes) = self.passes_by_expert.entry(expert).or_default();
+                // An id that an op repeats is read once.
+                if last_entry.replace(op.entry_id) != Some(op.entry_id) {
+                    passes.push(op.pass.id);
+                }
             }
         }
     }

@@ -50,7 +50,7 @@ fn records() -> impl Strategy<Value = Vec<Record>> {
             let mut record = Record::new_zeroed();
             if is_used {
                 record.header.token_id = token.into();
-                record.header.layer_id = layer.unwrap_or(u16::MAX).into();
+                record.header.layer_id = layer.filter(|_| is_routed).unwrap_or(u16::MAX).into();
                 record.header.op = if is_routed { op::MUL_MAT_ID } else { 2 };
                 record.dst_name = Name::new("node_1");
             }

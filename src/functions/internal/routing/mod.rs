@@ -9,6 +9,4 @@ pub use self::of_tables::ALL;
 pub use self::of_traces::ScanRouting;
 use crate::host::SqlType;
 
-/// Those of `tt._routing`. From files names cost little, so they are always read.
-const PARAMETERS: &[(&str, SqlType)] =
-    &[("passes", SqlType::Any), ("with_names", SqlType::Boolean)];
+const PARAMETERS: &[(&str, SqlType)] = &[("passes", SqlType::Any)];

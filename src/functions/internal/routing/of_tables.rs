@@ -72,6 +72,7 @@ fn pass(passes: &Input, at: usize) -> Result<Pass, String> {
     };
     Ok(Pass {
         token: token(passes, at, passes.field("ops").items(at).next())?,
+        tokens: passes.field("pass_tokens").integer(at),
         ops: passes.field("ops").items(at).map(op).collect(),
     })
 }

@@ -75,7 +75,7 @@ impl Origin {
     /// [`reader_for_unknown_table`] the second.
     fn table(files: &Files, source: &Value) -> Option<Self> {
         let given = source.as_str()?;
-        let on_disk = files.locate(given);
+        let on_disk = files.locate(given).swap_remove(0);
         let (is_file, is_folder) = (Path::new(&on_disk).is_file(), files::is_folder(&on_disk));
         let ending = given.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
         let is_path = is_file

@@ -25,7 +25,7 @@ pub struct Request {
     passes: Value,
     /// Whether the SQL is for use outside the macro.
     stands_alone: bool,
-    /// Asks not for rows but for the runs of trace files, so that empty ones aren't overlooked.
+    /// Asks not for rows but for the names of the runs, so that empty ones aren't overlooked.
     lists_runs: bool,
     /// A faster call for files, with `{}` for their paths, and the further columns that it gives.
     fast_reader: Option<String>,
@@ -38,7 +38,7 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
     let given = Given::of(input, form.role)?;
     let origin = given.origin(files)?;
     if request.lists_runs {
-        return list_runs(files, &given, &origin);
+        return Ok(list_runs(files, &given, &origin));
     }
     let (required, optional) = (spelled_out(&request.required), spelled_out(&request.optional));
     let names: Vec<_> =
@@ -125,14 +125,16 @@ fn spelled_out(names: &[String]) -> Vec<String> {
     names.iter().flat_map(spell).collect()
 }
 
-/// Other inputs tell their runs only by their rows, and so give the name that they go by.
-fn list_runs(files: &Files, given: &Given, origin: &Origin) -> Result<String> {
-    let source = given.by_role.values().next().unwrap_or(&Value::Null);
-    let (paths, are_runs) = (
-        arguments::texts(source).unwrap_or_default(),
-        matches!(origin, Origin::Files { form: "ops", .. }),
-    );
+/// A name may be a table's, whose runs are others. Callers can tell, since then none of these has rows.
+fn list_runs(files: &Files, given: &Given, origin: &Origin) -> String {
+    let names = given.by_role.values().next().and_then(arguments::texts).unwrap_or_default();
     // The reader has the better message for what fails here.
-    let names = if are_runs { trace::run_names(files, &paths).unwrap_or_default() } else { paths };
-    Ok(format!("SELECT unnest({}::VARCHAR[]) AS run, {are_runs} AS is_run", as_sql(&json!(names))))
+    let runs = match origin {
+        Origin::Files { form: "ops", .. } | Origin::Table { is_folder: true, .. } => {
+            trace::run_names(files, &names).ok()
+        }
+        Origin::Table { .. } => None,
+        _ => files.expand(&names).ok(),
+    };
+    format!("SELECT unnest({}::VARCHAR[]) AS run", as_sql(&json!(runs.unwrap_or(names))))
 }

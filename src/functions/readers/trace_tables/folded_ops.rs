@@ -35,7 +35,7 @@ const OWN: Columns<Row> = columns! { Row;
     }),
     /// The pass of each op.
     pass_ids: List<[i32; 0]> = |row| List(match row.expert {
-        Some(expert) => row.fold.passes_by_expert[&expert].iter().copied(),
+        Some(expert) => row.fold.passes_by_expert[&expert].1.iter().copied(),
         None => row.fold.passes.iter().copied(),
     }),
     /// Whether the row stands for one expert's slice, or for all else that the ops read.
@@ -46,7 +46,15 @@ const OWN: Columns<Row> = columns! { Row;
 fn shared() -> impl Iterator<Item = &'static TraceColumn> {
     let is_shared = |name: &str| {
         name.starts_with("src")
-            || ["pass_id", "pass_kind", "operation_type", "experts_complete"].contains(&name)
+            || [
+                "pass_id",
+                "pass_kind",
+                "pass_tokens",
+                "num_experts",
+                "operation_type",
+                "experts_complete",
+            ]
+            .contains(&name)
     };
     ReadTensorTrace::columns()
         .map(|(_, column)| column)
