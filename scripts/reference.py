@@ -15,11 +15,13 @@ Scalar functions give NULL for NULL.
 
 | Macro parameter | Takes |
 | --- | --- |
-| `trace`, `map` and other inputs | A path that the reader takes, `*.parquet`, or the name of a table, view or CTE with the reader's columns. That is how to filter by token or layer, or to pass `ignore_errors`. A file beats a table of the same name, and a table beats a folder; `'"name"'` is always a table. |
+| `trace`, `before`, `after`, `test` | A tensor trace or, where that is enough, [routing or counts](inputs.md), in any of the ways below. |
+| `map` and all other inputs | A path that its reader takes, a Parquet file, or the name of a table, view or CTE with the reader's columns. That is how to filter by token or layer, or to pass `ignore_errors`. A file beats a table of the same name, and a table beats a folder; `'"name"'` is always a table. |
 | `passes` | A list of `'warmup'`, `'prompt'` and `'decode'`. By default a macro counts a run's decode passes, or its prompt passes if it has none, because only one-token passes log all their experts. Those that list passes or time ops show every kind. |
 
-A `token_count` counts passes. Shares and distances are over the passes that were counted, after any
-filter. Results come sorted, start with `run` and never mix runs, unless an entry says otherwise.
+A size may have a unit, as in `'16 KiB'` or `'8 GB'`. Choices of experts are counted by token, and reads
+by pass. A trace doesn't tell a batch's tokens apart, so there a batch counts as one token. Shares and
+distances are over what was counted, after any filter. Results come sorted, start with `run` and never mix runs, unless an entry says otherwise.
 
 The macros live in the in-memory catalog `tt`. If your own database has that name they are in
 `tt_macros`, and if you have a schema of that name, write `tt.main.expert_hotness(...)`. Names that

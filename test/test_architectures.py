@@ -188,11 +188,11 @@ def test_ranks_end_where_the_record_does(db, here):
 
 def test_a_batched_prompt(db, here):
     write(here, small.recording()[:16])
-    for call in ("expert_hotness('t.bin')", "memory_hotness('t.bin', 'm.json') WHERE expert_id >= 0"):
-        assert rows(db, f"SELECT DISTINCT layer_id, experts_complete FROM tt.{call} ORDER BY ALL") == [
-            (0, True),
-            (1, False),
-        ]
+    assert one(db, "SELECT bool_or(experts_complete) FROM tt.expert_hotness('t.bin')") is False
+    sql = "SELECT DISTINCT layer_id, experts_complete FROM tt.memory_hotness('t.bin', 'm.json') WHERE expert_id >= 0"
+    assert sorted(rows(db, sql)) == [(0, True), (1, False)]
+    sql = "WITH r AS (FROM tt.routing('t.bin')) SELECT disk_bytes_per_token FROM tt.ram_budget('r', 'm.json', 1, policies := 'lru')"
+    assert one(db, sql) is None
     # Its 3 tokens share 6 slices of 100 bytes, 4 of 200, and 3 rows of the embedding.
     assert (
         one(db, "SELECT disk_bytes_per_token FROM tt.ram_budget('t.bin', 'm.json', 9999, policies := 'lru')")

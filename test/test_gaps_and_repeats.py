@@ -118,3 +118,9 @@ def test_text_with_a_piece_missing(db, here, reader, text, message):
     (here / "bad").write_text(text)
     with pytest.raises(duckdb.Error, match=message):
         rows(db, f"FROM {reader}('bad')")
+
+
+def test_records_that_were_cut_out_or_are_there_twice(db, here):
+    (here / "t.bin").write_bytes(encode(RUN[:66] + RUN[73:]))
+    db.execute("CREATE TABLE twice AS FROM tt.ops('small.bin') UNION ALL FROM tt.ops('small.bin')")
+    assert (rows(db, FAULTS, "t.bin"), rows(db, FAULTS, "twice")) == ([("missing_ops",)], [("joined_runs",)])

@@ -191,6 +191,7 @@ SAVED = {
     "plain": TABLE.encode(),
     "tabs in UTF-16": TABLE.replace(",", "\t").encode("utf-16"),
     "semicolons": TABLE.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("utf-8-sig"),
+    "mixed line ends": TABLE.replace("5\n1,", "5\r\n  \n1,").replace("Token_ID", "Token Id").encode(),
     "titles and gaps": ("My run, second try\n\n" + TABLE.replace("\n3,0", "\n,,,\n\n3,0")).encode(),
 }
 
@@ -203,8 +204,8 @@ def test_text_as_people_save_it(db, here, variant):
 
 
 def test_a_count_that_may_mean_thousands(db, here):
-    (here / "counts.csv").write_text("layer_id;expert_id;count\n0;1;1.234\n")
-    with pytest.raises(duckdb.Error, match=r'count "1\.234" isn.t a whole number'):
+    (here / "counts.csv").write_text("layer_id;expert_id;count\n0;1;1.000\n")
+    with pytest.raises(duckdb.Error, match=r'counts.csv": count "1\.000" is ambiguous'):
         hot(db, "counts.csv")
 
 
@@ -243,3 +244,11 @@ def test_a_forbidden_file_is_not_looked_at(db, name):
     db.execute("SET enable_external_access = false")
     with pytest.raises(duckdb.Error, match="permission denied"):
         one(db, "FROM tt.reuse_distances(?)", name)
+
+
+def test_an_imatrix_tells_another_models_map(db, here):
+    logs.write_map(here / "m.json", [0, 1, 2])
+    (here / "m.json").write_text((here / "m.json").read_text().replace("ffn_up", "ffn_down"))
+    with pytest.raises(duckdb.Error, match="its experts have another shape"):
+        rows(db, "FROM tt.pin_plan('imatrix.gguf', 'm.json', '1 MB')")
+    assert one(db, "SELECT code FROM tt.diagnose('imatrix.gguf', 'm.json') LIMIT 1") == "map_sizes_differ"

@@ -69,8 +69,9 @@ ORDER BY p.run ASC, p.layer_id ASC, token_count DESC, p.expert_id ASC, other_exp
 -- Example: FROM tt.expert_tokens('sample/granite.bin.zst') WHERE layer_id = 3 AND expert_id = 16
 CREATE MACRO tt.main.expert_tokens(trace, passes := NULL) AS TABLE
 WITH _tt_routed AS MATERIALIZED (
-    SELECT run, layer_id, vocab_id, token_text, expert_ids, vocab_id IS NOT NULL OR token_text IS NOT NULL AS is_named
-    FROM tt.main._routing(trace, passes)
+    -- "The" and "the" are two tokens under any default_collation.
+    SELECT run, layer_id, vocab_id, r.token_text COLLATE "binary" AS token_text, expert_ids, vocab_id IS NOT NULL OR r.token_text IS NOT NULL AS is_named
+    FROM tt.main._routing(trace, passes) AS r
     WHERE is_choice
 ),
 _tt_tokens AS MATERIALIZED (

@@ -48,7 +48,7 @@ ORDER BY run ASC, pass_id ASC;
 -- - hit_rate: of slice accesses, from an empty cache; NULL for a dense model.
 -- - disk_bytes_per_token: each missed slice at its own size, and the rows of lookup tables. Dense bytes
 --   that a pass reads beyond the budget are added, which is the least that they can cost; an
---   experts-only trace has none. A batch's reads are shared among its tokens, and where a trace
+--   experts-only trace has none. A batch's reads are shared among its tokens, and where the input
 --   doesn't tell how many those are, this is NULL.
 -- - experts_complete: false where some accesses weren't logged.
 -- Example: FROM tt.ram_budget('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB', '12 GB'])
@@ -71,7 +71,7 @@ _tt_logs AS (
     SELECT
         run,
         list(struct_pack(turn, place, range_id, bytes_read)) FILTER (expert_id IS NOT NULL) AS log,
-        list(DISTINCT struct_pack(pass_id, tokens := coalesce(pass_tokens, if(pass_kind = 'decode', 1, NULL)))) AS pass_sizes,
+        list(DISTINCT struct_pack(pass_id, tokens := pass_tokens)) AS pass_sizes,
         sum(if(part = 'dense', bytes_read, 0)) AS dense_read,
         -- Slices that the trace doesn't name can't be simulated, so they count as misses.
         sum(if(part <> 'dense' AND expert_id IS NULL, bytes_read, 0)) AS uncached_read,

@@ -22,6 +22,12 @@ _tt_named_runs AS MATERIALIZED (
 _tt_all_findings AS (
     FROM _tt_findings WHERE code IS NOT NULL
     UNION ALL
+    SELECT run, 'error', 'map_overlaps', format(
+        '{} rows of the map, such as {}, overlap an earlier one: quantized tensors were probably sized as F32. '
+        || 'Pass the model''s GGUF as the map.', count(*), min(tensor_name))
+    FROM (SELECT DISTINCT run FROM _tt_findings), (FROM _tt_map WHERE is_overlapping)
+    GROUP BY run
+    UNION ALL
     SELECT run, 'error', 'no_records', 'It holds nothing, so macros give no rows for it. Check that the run started and was logged.'
     FROM _tt_named_runs
     WHERE NOT has_rows AND (EXISTS (FROM _tt_named_runs WHERE has_rows) OR NOT EXISTS (FROM _tt_findings))

@@ -14,7 +14,7 @@
 CREATE MACRO tt.main.expert_importance(trace, map := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map({'map': map, may_be_null: true})),
 _tt_chosen AS MATERIALIZED (
-    SELECT run, layer_id, expert_id, token_count, token_total, pass_count, weight_sum, energy_sum, experts_complete
+    SELECT run, layer_id, expert_id, token_count, token_total, pass_count, weight_sum, energy_sum, down_columns, experts_complete
     FROM tt.main._counts(trace, passes)
 ),
 _tt_lined_up AS (
@@ -24,7 +24,7 @@ _tt_lined_up AS (
         CASE WHEN map IS NULL THEN given_layers ELSE list_sort(list_distinct(list_transform(
             list_filter(_tt_expected_reads(
                 (SELECT max(packed_map) FROM _tt_map), run, list(DISTINCT layer_id),
-                list(struct_pack(layer_id, expert_id, pass_count, experts_complete)), 1, 1
+                list(struct_pack(layer_id, expert_id, pass_count, experts_complete, down_columns)), 1, 1
             ), lambda read: read.is_slice), lambda read: read.layer_id)), 'ASC') END AS layers
     FROM _tt_chosen
     GROUP BY run
@@ -67,7 +67,8 @@ CREATE MACRO tt.main.expert_coverage(trace, share := 0.9, passes := NULL) AS TAB
 WITH _tt_chosen AS MATERIALIZED (
     SELECT run, layer_id, expert_id, token_count, experts_complete
     FROM tt.main._counts(trace, passes)
-    WHERE tt.main._require(TRY_CAST(share AS DOUBLE) > 0 AND TRY_CAST(share AS DOUBLE) <= 1, 'share must be over 0 and at most 1. This macro takes no map')
+    WHERE tt.main._require(TRY_CAST(share AS DOUBLE) > 0 AND TRY_CAST(share AS DOUBLE) <= 1,
+        'share must be over 0 and at most 1' || if(TRY_CAST(share AS DOUBLE) IS NULL, '. This macro takes no map', ''))
 ),
 _tt_ranked AS (
     SELECT

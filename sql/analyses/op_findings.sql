@@ -58,8 +58,8 @@ SELECT run, unnest([
         'Ops are missing in or just before pass {}: records are empty or filtered out, or an export is missing. '
         || 'Counts are of what is there, and reuse distances across the gap are too short.', gap_at)}, NULL),
     if(restarts_at IS NOT NULL, {severity: 'warning', code: 'joined_runs', message: format(
-        'The token counter starts again at entry {}, so the file holds more than one run, and they are counted as one. '
-        || 'Filter on entry_id to take one.', restarts_at)}, NULL),
+        'Tokens or entries start again at entry {}, so this is more than one run, counted as one. '
+        || 'Filter on entry_id to take one, or use tt.pool on the separate runs.', restarts_at)}, NULL),
     if(truncated_pass IS NOT NULL, {severity: 'warning', code: 'truncated_pass', message: format(
         'The last pass stops after {} ops: the run was killed or is still going. '
         || 'For exact per-token figures, keep the ops WHERE pass_id < {}.', truncated_after, truncated_pass)}, NULL),
@@ -94,25 +94,12 @@ _tt_unread AS (
     ANTI JOIN _tt_matched AS m ON m.run = r.run AND m.tensor_id = t.tensor_id AND m.first_pass <= r.last_whole_pass
     -- The sinks are a fifth source, which no record has room for.
     WHERE if(r.is_experts_only, t.part = 'experts', t.part IN ('dense', 'experts') AND NOT contains(t.base_name, 'attn_sinks'))
-),
-_tt_overlapping AS (
-    SELECT tensor_name
-    FROM query_table(ranges)
-    WHERE is_row
-    QUALIFY offset_start < max(offset_end) OVER (
-        PARTITION BY shard ORDER BY offset_start ASC, size_bytes ASC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
 SELECT run, 'warning' AS severity, 'missing_weights' AS code, format(
     '{} weights of the map, such as {}, are never read, so bytes and hotness are too low. '
     || 'llama.cpp hides repacked weights from the tracer: record again with --no-repack.',
     count(*), min(base_name)) AS message
 FROM _tt_unread
-GROUP BY run
-UNION ALL
-SELECT run, 'error', 'map_overlaps', format(
-    '{} rows of the map, such as {}, overlap an earlier one: quantized tensors were probably sized as F32. '
-    || 'Pass the model''s GGUF as the map.', count(*), min(tensor_name))
-FROM (SELECT DISTINCT run FROM query_table(pass_facts)), _tt_overlapping
 GROUP BY run
 UNION ALL
 SELECT run, if(code IN ('map_offsets_differ', 'map_sizes_differ'), 'error', 'warning'), code, format(
@@ -188,9 +175,12 @@ _tt_pass_facts AS MATERIALIZED (
     SELECT
         *,
         coalesce(falls_within, if(earliest_ns < lag(latest_ns) OVER in_order, first_entry, NULL)) AS time_falls_at,
-        if(token_id < lag(token_id) OVER in_order AND sequence_id IS NOT DISTINCT FROM lag(sequence_id) OVER in_order, first_entry, NULL) AS restarts_at,
+        if(token_id < lag(token_id) OVER in_order AND sequence_id IS NOT DISTINCT FROM lag(sequence_id) OVER in_order
+            OR operation_count > last_entry - first_entry + 1, first_entry, NULL) AS restarts_at,
         if(last_entry - coalesce(lag(last_entry) OVER in_order, first_entry - 1) > operation_count
-            OR token_id > lag(token_id) OVER in_order + 1, pass_id, NULL) AS gap_at,
+            OR token_id > lag(token_id) OVER in_order + 1
+            OR pass_kind = 'decode' AND lag(pass_kind) OVER in_order = 'decode' AND lead(pass_kind) OVER in_order = 'decode'
+                AND operation_count < lag(operation_count) OVER in_order AND lag(operation_count) OVER in_order = lead(operation_count) OVER in_order, pass_id, NULL) AS gap_at,
         lead(pass_id) OVER in_order IS NULL AND last_result <> 'result_output' AND coalesce(
             operation_count < lag(operation_count) OVER in_order AND last_result <> lag(last_result) OVER in_order,
             -- A run's only pass has no other to be held against.

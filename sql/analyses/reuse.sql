@@ -12,7 +12,8 @@ WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._rou
 _tt_numbered AS (
     SELECT *, token_number - row_number() OVER (PARTITION BY run, layer_id, expert_id ORDER BY token_number ASC) AS streak
     FROM _tt_choices
-    WHERE tt.main._require(TRY_CAST(min_share AS DOUBLE) BETWEEN 0 AND 1, 'min_share must be from 0 to 1. This macro takes no map')
+    WHERE tt.main._require(TRY_CAST(min_share AS DOUBLE) BETWEEN 0 AND 1,
+        'min_share must be from 0 to 1' || if(TRY_CAST(min_share AS DOUBLE) IS NULL, '. This macro takes no map', ''))
 ),
 _tt_streaks AS (
     SELECT run, layer_id, expert_id, token_total, streak, count(*) AS streak_length, bool_and(experts_complete) AS is_complete

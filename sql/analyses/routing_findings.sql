@@ -8,6 +8,7 @@ WITH _tt_layers AS MATERIALIZED (
         run, layer_id, sum(chosen) AS choice_count, max(expert_id) + 1 AS experts, max(top_k) AS top_k,
         bool_or(is_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
         max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
+        sum(chosen) = count(DISTINCT expert_id) AS is_each_once,
         min_by(expert_id, place, 128) FILTER (place IS NOT NULL) AS first_ids
     FROM query_table(choices)
     GROUP BY run, layer_id
@@ -17,6 +18,7 @@ _tt_runs AS (
     SELECT
         run, bool_or(has_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
         max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
+        bool_and(is_each_once) AS is_each_once,
         min(choice_count) < 0.9 * max(choice_count) AS is_uneven,
         list(layer_id ORDER BY layer_id ASC) AS layers,
         list(experts ORDER BY layer_id ASC) AS layer_experts,
@@ -34,7 +36,9 @@ _tt_facts AS (
     FROM _tt_runs, (SELECT coalesce(list(layer_id ORDER BY layer_id ASC), []) AS model_layers, list(model_experts ORDER BY layer_id ASC) AS model_experts FROM _tt_model)
 )
 SELECT run, unnest([
-    if(is_misread, {severity: 'warning', code: 'misread_ids', message:
+    if(is_each_once AND NOT knows_tokens, {severity: 'warning', code: 'each_expert_once', message:
+        'Every expert is counted once. If a column holds its counts, call that token_count or count.'}, NULL),
+    if(is_misread AND NOT is_each_once, {severity: 'warning', code: 'misread_ids', message:
         'Most layers start with a long stretch in which no expert repeats. llama.cpp holds a batch''s ids as a strided view of '
         || 'the whole ranking, and a log that reads them as one flat array gets this. Step by nb[1] from token to token, '
         || 'or leave the prompt out.'}, NULL),
@@ -82,7 +86,9 @@ CREATE MACRO tt.main._findings_of_counts(trace, ranges, has_map) AS TABLE
 WITH _tt_listed AS (
     SELECT *, coalesce(token_count, "count") AS given_count, row_number() OVER () AS line
     FROM query(_tt_source(trace, {
-        form: 'counts', required: ['layer_id', 'expert_ids or expert_id'], optional: ['run', 'token_count', 'count', 'experts_complete', '_tt_origin']
+        form: 'counts',
+        required: ['layer_id', 'expert_ids or expert_id'],
+        optional: ['run', 'tensor_name', 'column_count', 'token_count', 'count', 'experts_complete', '_tt_origin']
     }))
 ),
 _tt_listed_choices AS (
@@ -94,4 +100,10 @@ _tt_listed_choices AS (
     FROM _tt_listed
 ),
 _tt_real_choices AS (FROM _tt_listed_choices WHERE expert_id >= 0)
-FROM tt.main._findings_of_choices('_tt_real_choices', ranges, has_map);
+FROM tt.main._findings_of_choices('_tt_real_choices', ranges, has_map)
+UNION ALL
+SELECT coalesce(run, _tt_origin), 'error', 'map_sizes_differ', format(
+    '{} weights, such as {}, have another shape in the map. Pass the model that ran.', count(DISTINCT base_name), min(base_name))
+FROM _tt_listed AS l
+JOIN (FROM query_table(ranges) WHERE range_id = tensor_id) ON base_name = l.tensor_name AND shape[1] <> column_count
+GROUP BY coalesce(run, _tt_origin);

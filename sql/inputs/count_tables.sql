@@ -8,14 +8,14 @@ WITH _tt_given AS (
     SELECT
         coalesce(run, _tt_origin) AS run, coalesce(lower(trim(pass_kind)), 'decode') AS pass_kind, sequence_id, tensor_name, layer_id,
         unnest(coalesce(expert_ids, [expert_id])) AS expert_id,
-        coalesce(token_count, "count") AS given_count, token_share, weight, squared_activations, experts_complete
+        coalesce(token_count, "count") AS given_count, token_share, weight, squared_activations, column_count, experts_complete
     FROM query(_tt_source(trace, {
         form: 'counts',
         'passes': passes,
         required: ['layer_id', 'expert_ids or expert_id'],
         optional: [
             'run', 'pass_kind', 'sequence_id', 'tensor_name', 'token_count', 'count', 'token_share', 'weight',
-            'squared_activations', 'experts_complete', '_tt_origin'
+            'squared_activations', 'column_count', 'experts_complete', '_tt_origin'
         ]
     }))
 ),
@@ -26,10 +26,17 @@ _tt_summed AS MATERIALIZED (
         round(token_count / nullif(max(token_share), 0))::BIGINT AS part_tokens,
         sum(weight) AS weight_sum,
         sum(squared_activations) FILTER (tensor_component(tensor_name) = 'down') AS energy_sum,
+        max(column_count) FILTER (tensor_component(tensor_name) = 'down') AS down_columns,
+        max(token_share) AS top_share,
         bool_and(coalesce(experts_complete, true)) AS experts_complete,
         count(given_count) AS counted_rows, count(*) AS all_rows, min(given_count) AS least_count, count(token_share) AS shares
     FROM _tt_given
-    WHERE expert_id >= 0
+    -- Negative ids are padding, a dense weight has no expert, and spreadsheets leave empty rows.
+    WHERE CASE
+        WHEN expert_id IS NULL AND tensor_name IS NULL AND coalesce(layer_id, given_count) IS NOT NULL THEN error(format(
+            'a row of "{}" has no expert_id; filter such rows out', run))
+        ELSE expert_id >= 0
+    END
     GROUP BY run, pass_kind, sequence_id, tensor_name, layer_id, expert_id
     -- Where each weight of an expert has a row, the down projection of its main stack stands for it.
     QUALIFY row_number() OVER (
@@ -43,6 +50,7 @@ _tt_parts AS (
     HAVING CASE
         WHEN count(layer_id) < count(*) OR min(least_count) < 0 OR sum(counted_rows) NOT IN (0, sum(all_rows)) THEN error(format(
             'a row of "{}" has no layer_id, or a count that is missing or negative; filter such rows out', run))
+        WHEN max(top_share) > 1.001 THEN error(format('"{}" has a token_share over 1; give shares, not percentages', run))
         WHEN max(shares) > 1 THEN error(format(
             '"{}" has an expert''s share more than once, as when two runs are given one name; use tt.pool to make one run of many', run))
         WHEN NOT list_contains(tt.main._kinds(NULL), pass_kind) THEN error(format(
@@ -64,7 +72,7 @@ SELECT
     3 * pass_count AS access_count,
     bool_and(experts_complete) AS experts_complete,
     NULL::INTEGER[] AS token_numbers, NULL::BIGINT AS opening_count,
-    sum(weight_sum) AS weight_sum, sum(energy_sum) AS energy_sum
+    sum(weight_sum) AS weight_sum, sum(energy_sum) AS energy_sum, max(down_columns) AS down_columns
 FROM _tt_summed AS s
 JOIN _tt_runs USING (run)
 WHERE list_contains(kinds, pass_kind) AND s.token_count > 0

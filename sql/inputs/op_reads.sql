@@ -65,7 +65,9 @@ WITH _tt_single_ops AS (
     }))
 )
 SELECT
-    run, run_number, pass_id, pass_kind, pass_tokens, token_id, layer_id, entry_id AS turn, place, range_id, bytes_read, experts_complete,
+    run, run_number, pass_id, pass_kind, token_id, layer_id,
+    coalesce(pass_tokens, if(pass_kind = 'decode', 1, NULL)) AS pass_tokens,
+    entry_id AS turn, place, range_id, bytes_read, experts_complete,
     entry_id, timestamp_ns, operation_type
 FROM tt.main._counted_reads('_tt_single_ops', ranges, passes);
 

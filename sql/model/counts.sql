@@ -13,7 +13,7 @@ SELECT
     list(token_number) AS token_numbers,
     count(*) FILTER (opens_sequence) AS opening_count,
     sum(weight) AS weight_sum,
-    NULL::DOUBLE AS energy_sum
+    NULL::DOUBLE AS energy_sum, NULL::BIGINT AS down_columns
 FROM (SELECT *, unnest(expert_ids) AS expert_id, unnest(weights) AS weight FROM tt.main._routing(trace, passes) WHERE is_choice)
 GROUP BY run, layer_id, expert_id, token_total, pass_total;
 
@@ -23,6 +23,7 @@ GROUP BY run, layer_id, expert_id, token_total, pass_total;
 --   access_count: the reads of its slices.
 --   token_numbers, opening_count: those tokens as in `_routing`, and how many open a sequence.
 --   weight_sum, energy_sum: over its tokens, the router's weight and its down projection's squared input.
+--   down_columns: the length of that input, by which an imatrix tells its model.
 CREATE MACRO tt.main._counts(trace, passes) AS TABLE
 FROM query(_tt_adapt(trace, {
     ops: 'tt.main._counts_of_routing',

@@ -4,8 +4,8 @@
 -- Makes one run of many, for any other macro to take as a view or CTE. The runs follow each other in
 -- the order of their names. Each becomes a sequence of its own, so that no reuse or transition is
 -- counted from one to the next, while a cache carries over. `label` gives a run for each label
--- instead. It is a regular expression whose first group is taken from each run's name, such as
--- `'(code|story)'`, or else a name, or any expression of `run`.
+-- instead. It is a regular expression such as `'(code|story)'`, whose first group is taken from
+-- each run's name; or else a name, or any expression of `run`. The runs must be of one model.
 -- - *: the input's columns. `run` is the label, or `pool`. `sequence_id`, `pass_id`, `entry_id` and
 --   `timestamp_ns` count on from run to run, and are NULL where the input has no such thing.
 -- Example: WITH everything AS (FROM tt.pool('runs')) FROM tt.expert_hotness('everything')
@@ -19,10 +19,11 @@ WITH _tt_members AS MATERIALIZED (
         SELECT *, NULL AS _tt_none
         FROM query(_tt_source(trace, {form: 'ops', optional: ['run', 'sequence_id', 'pass_id', 'entry_id', 'timestamp_ns', '_tt_origin']})))
 ),
-_tt_extents AS (
+_tt_extents AS MATERIALIZED (
     SELECT
         run,
-        coalesce(CASE WHEN contains(label, '(') THEN nullif(try(regexp_extract(run, label, 1)), '') END, label, 'pool') AS _tt_label,
+        CASE WHEN regexp_matches(label, '[(|]') THEN nullif(try(if(contains(label, '('), regexp_extract(run, label, 1), regexp_extract(run, label))), '') END AS matched,
+        label AS given_label,
         coalesce(min(sequence_id), 0) AS first_sequence, coalesce(max(sequence_id) - first_sequence, 0) + 1 AS sequences,
         min(_tt_token) AS first_token,
         min(pass_id) AS first_pass,
@@ -33,6 +34,13 @@ _tt_extents AS (
     FROM _tt_members
     GROUP BY run
 ),
+_tt_labelled AS (
+    SELECT *, CASE
+        WHEN matched IS NULL AND count(matched) OVER () > 0 THEN error(format('label doesn''t match "{}"; leave that run out', run))
+        ELSE coalesce(matched, given_label, 'pool')
+    END AS _tt_label
+    FROM _tt_extents
+),
 _tt_shifts AS (
     SELECT run, _tt_label, struct_pack(
         first_token, first_sequence, sequences,
@@ -41,7 +49,7 @@ _tt_shifts AS (
         entry := sum(entries) OVER so_far - entries - first_entry,
         ns := first(first_ns) OVER so_far + sum(length_ns) OVER so_far - length_ns - first_ns
     ) AS _tt_shift
-    FROM _tt_extents
+    FROM _tt_labelled
     WINDOW so_far AS (PARTITION BY _tt_label ORDER BY run ASC)
 )
 SELECT * EXCLUDE (_tt_label, _tt_shift, _tt_token, _tt_none) REPLACE (

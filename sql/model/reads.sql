@@ -14,15 +14,16 @@ WITH _tt_chosen AS (
 _tt_passes AS MATERIALIZED (
     SELECT
         run, pass_id, max(pass_kind) AS pass_kind, min(token_id) AS token_id, max(pass_tokens) AS pass_tokens,
-        list_sort(list(struct_pack(first_choice, layer_id, expert_id, pass_count, experts_complete)), 'ASC') AS chosen,
+        list_sort(list(struct_pack(first_choice, layer_id, expert_id, pass_count, experts_complete, down_columns := NULL::BIGINT)), 'ASC') AS chosen,
         list(DISTINCT layer_id) AS layers,
+        bool_and(experts_complete) AS has_every_token,
         (dense_rank() OVER (ORDER BY run ASC))::INTEGER AS run_number,
         row_number() OVER (PARTITION BY run ORDER BY pass_id ASC) AS pass_number
     FROM _tt_chosen
     GROUP BY run, pass_id
 )
 SELECT
-    run, run_number, pass_id, pass_kind, pass_tokens, token_id, read.layer_id,
+    run, run_number, pass_id, pass_kind, if(has_every_token, pass_tokens, NULL) AS pass_tokens, token_id, read.layer_id,
     pass_number * range_count + read.usual_turn AS turn, place::INTEGER AS place, read.range_id, read.bytes_read, read.experts_complete,
     NULL::BIGINT AS entry_id, NULL::BIGINT AS timestamp_ns, NULL::VARCHAR AS operation_type
 FROM (
@@ -49,7 +50,7 @@ CREATE MACRO tt.main._read_totals_of_counts(trace, ranges, passes) AS TABLE
 WITH _tt_expected AS (
     SELECT run, unnest(_tt_expected_reads(
         (SELECT max(packed_map) FROM query_table(ranges)), run, list(DISTINCT layer_id),
-        list(struct_pack(layer_id, expert_id, pass_count, experts_complete)), pass_total, token_total
+        list(struct_pack(layer_id, expert_id, pass_count, experts_complete, down_columns)), pass_total, token_total
     ), recursive := true)
     FROM tt.main._counts(trace, passes)
     GROUP BY run, pass_total, token_total

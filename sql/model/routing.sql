@@ -22,9 +22,9 @@ FROM query(_tt_adapt(trace, {
 -- - sequence_id, position: which text the token belongs to, and its place there; NULL if unknown.
 -- - vocab_id, token_text: the token itself; NULL if unknown.
 -- - layer_id: the layer.
--- - expert_ids: the experts, best first where the input ranks them.
+-- - expert_ids: the experts, best first where the input ranks them. A trace ranks 16 at most.
 -- - weights: the router's weight for each; NULL if unknown.
--- - experts_complete: false where more experts were used than logged.
+-- - experts_complete: false where more experts were used than logged, or the row is a whole batch's.
 -- Example: FROM tt.routing('tensor_trace.bin') WHERE layer_id = 0
 CREATE MACRO tt.main.routing(trace, passes := NULL) AS TABLE
 SELECT
@@ -38,7 +38,7 @@ ORDER BY run ASC, step ASC, layer_id ASC;
 -- - run, pass_id, token_id, layer_id: as in `read_tensor_trace`.
 -- - rank: the router's order, from 1; NULL where it is unknown, as for the ids of a whole batch.
 -- - expert_id: the expert.
--- - experts_complete: false where the pass used more experts than it logged.
+-- - experts_complete: as in `tt.routing`.
 -- Example: FROM tt.expert_selections('tensor_trace.bin') WHERE token_id = 1
 CREATE MACRO tt.main.expert_selections(trace, passes := NULL) AS TABLE
 SELECT run, pass_id, token_id, layer_id, if(place <= ranked_count, place, NULL)::INTEGER AS rank, expert_id, experts_complete

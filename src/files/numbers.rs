@@ -5,7 +5,7 @@ use crate::error::excerpt;
 /// Takes `4096`, `4096.0`, `4096,0` and `1,048,576`, and refuses what could mean two numbers.
 pub fn parse_whole(text: &str) -> Result<i128, String> {
     let text = text.trim();
-    if let Ok(number) = text.parse() {
+    if let Some(number) = text.parse().ok().or_else(|| with_every_digit(text)) {
         return Ok(number);
     }
     let without_fraction = text
@@ -22,6 +22,14 @@ pub fn parse_whole(text: &str) -> Result<i128, String> {
         _ => "isn't a whole number",
     };
     Err(format!("{} {problem}; write it in plain digits", excerpt(text)))
+}
+
+/// `1.4014E+04`, but not `1.4E+04`, which may have been rounded.
+fn with_every_digit(text: &str) -> Option<i128> {
+    let (digits, exponent) = text.split_once(['e', 'E'])?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (moved, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    format!("{whole}{moved}").parse().ok().filter(|_| rest.bytes().all(|digit| digit == b'0'))
 }
 
 fn ungroup(text: &str) -> Option<i128> {
@@ -46,6 +54,7 @@ mod tests {
         {
             assert_eq!(parse_whole(text), Ok(4096), "{text}");
         }
+        assert_eq!(parse_whole("4.0960E+03"), Ok(4096));
         assert_eq!(parse_whole("-1.0"), Ok(-1));
         assert_eq!(parse_whole("0.000"), Ok(0));
         assert_eq!(parse_whole("1,234,000"), Ok(1_234_000));

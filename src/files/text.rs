@@ -76,3 +76,17 @@ impl Lines {
         Error::in_file(&self.path, format!("line {}: {problem}", self.number))
     }
 }
+
+/// A table's separator and headings, if this line has several and `required` is among them.
+pub fn headings(line: &str, required: &str) -> Option<(u8, Vec<String>)> {
+    [b',', b';', b'\t', b'|'].into_iter().find_map(|separator| {
+        let cells = line.split(char::from(separator)).take(1000);
+        let names: Vec<_> =
+            cells.map(|cell| as_heading(cell.trim().trim_matches(['"', '\'']).trim())).collect();
+        (names.len() > 1 && names.iter().any(|name| name == required)).then_some((separator, names))
+    })
+}
+
+pub fn as_heading(text: &str) -> String {
+    text.to_lowercase().replace([' ', '-'], "_")
+}

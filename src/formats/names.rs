@@ -60,6 +60,11 @@ pub fn own_expert(name: &str) -> Option<i16> {
         .filter(|_| ["ffn_gate", "ffn_up", "ffn_down"].iter().any(|part| stem.ends_with(part)))
 }
 
+/// Whether it belongs to an encoder of images or sound, or to its projector.
+pub fn is_for_other_media(name: &str) -> bool {
+    ["v.", "a.", "mm."].iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// Whether it is half of a LoRA adapter, which lies outside the model's file.
 pub fn is_adapter(name: &str) -> bool {
     name.contains(".lora_")

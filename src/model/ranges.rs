@@ -15,6 +15,8 @@ pub struct Range {
     /// The id of the range that is its whole tensor.
     pub tensor_id: i64,
     pub is_row: bool,
+    /// Whether it is a row that starts inside an earlier one.
+    pub overlaps: bool,
     pub part: Part,
 }
 
@@ -33,7 +35,10 @@ pub struct Tensor {
     pub slices: Vec<Slice>,
     /// How many neighbouring experts share a slice. GroveMoE has a second, shorter stack.
     pub experts_per_slice: i32,
+    /// The length of its first dimension.
+    pub columns: Option<i64>,
     pub is_used: bool,
+    pub overlaps: bool,
     pub needs: Needs,
 }
 
@@ -46,7 +51,7 @@ pub enum Part {
     Experts,
     /// A table of which a token reads one row.
     Lookup,
-    /// A layer that is stored and never run.
+    /// What is stored and never run for text.
     Unused,
 }
 
@@ -76,13 +81,16 @@ pub fn index(
     traced_offset: impl Fn(&MapRow) -> i64,
 ) -> Result<(Vec<Range>, Vec<Tensor>), String> {
     let mut rows = experts::split(rows)?;
-    let row_count = rows.len() as i64;
+    let (row_count, overlapping) = (rows.len() as i64, overlapping(&rows));
     rows.extend(experts::merge(rows.iter().filter(|row| row.is_slice()).cloned().collect()));
     let model = Model::of(&rows);
     let mut wholes: Vec<_> = (1..).zip(&rows).filter(|(_, row)| !row.is_slice()).collect();
     wholes.sort_by_cached_key(|(_, row)| usual_place(row));
-    let tensors: Vec<_> =
+    let mut tensors: Vec<_> =
         wholes.iter().map(|(id, row)| model.tensor(*id, row, traced_offset(row))).collect();
+    let faulty: HashSet<_> =
+        overlapping.iter().map(|id| &rows[*id as usize - 1].base_name).collect();
+    tensors.iter_mut().for_each(|tensor| tensor.overlaps = faulty.contains(&tensor.name));
     let ids: HashMap<_, _> =
         tensors.iter().map(|tensor| (tensor.name.as_str(), tensor.id)).collect();
     let parts: Vec<_> = rows.iter().map(|row| model.part(row)).collect();
@@ -90,10 +98,26 @@ pub fn index(
         id,
         tensor_id: ids[row.base_name.as_str()],
         is_row: id <= row_count,
+        overlaps: overlapping.contains(&id),
         part,
         row,
     };
     Ok(((1..).zip(rows).zip(parts).map(range).collect(), tensors))
+}
+
+fn overlapping(rows: &[MapRow]) -> HashSet<i64> {
+    let mut spans: Vec<_> = (1..)
+        .zip(rows)
+        .map(|(id, row)| (row.shard, row.offset_start, row.offset_end(), id))
+        .collect();
+    spans.sort_unstable();
+    let mut reached = None;
+    spans.retain(|&(shard, start, end, _)| {
+        let overlaps = reached > Some((shard, start));
+        reached = reached.max(Some((shard, end.unwrap_or(start))));
+        overlaps
+    });
+    spans.into_iter().map(|(.., id)| id).collect()
 }
 
 /// What only the whole map tells about a row.
@@ -131,7 +155,11 @@ impl<'a> Model<'a> {
     fn part(&self, row: &MapRow) -> Part {
         let is_output_too = row.base_name == "token_embd.weight" && !self.has_own_output;
         match row.base_name.as_str() {
-            _ if self.unused_layers.contains(&row.layer_id) => Part::Unused,
+            name if names::is_for_other_media(name)
+                || self.unused_layers.contains(&row.layer_id) =>
+            {
+                Part::Unused
+            }
             name if self.slices.contains_key(name) => Part::Experts,
             name if names::is_lookup_table(name) && !is_output_too => Part::Lookup,
             _ => Part::Dense,
@@ -159,7 +187,9 @@ impl<'a> Model<'a> {
                 .filter(|_| row.expert_id.is_none())
                 .map_or(1, |last| (in_layer / (last.0 + 1).max(1)).max(1)),
             slices,
+            columns: row.shape.first().copied(),
             is_used: part != Part::Unused,
+            overlaps: false,
             needs: Needs {
                 whole: part == Part::Dense && !row_per_expert,
                 row_per_token: part != Part::Unused && names::is_lookup_table(name),

@@ -3,6 +3,7 @@
 use super::{MAX_ROWS, MapRow};
 use crate::files::Head;
 use crate::files::numbers::parse_whole;
+use crate::files::text::{as_heading, headings};
 
 const REQUIRED: [&str; 3] = ["tensor_name", "file_offset", "size_bytes"];
 
@@ -13,13 +14,7 @@ struct Header {
 
 impl Header {
     fn parse(line: &str) -> Option<Self> {
-        [b',', b';', b'\t', b'|'].into_iter().find_map(|separator| {
-            let cells = line.split(char::from(separator)).take(1000);
-            let plain = |cell: &str| as_heading(cell.trim().trim_matches(['"', '\'']).trim());
-            let columns: Vec<_> = cells.map(plain).collect();
-            let is_header = columns.len() > 1 && columns.iter().any(|name| name == REQUIRED[0]);
-            is_header.then_some(Self { separator, columns })
-        })
+        headings(line, REQUIRED[0]).map(|(separator, columns)| Self { separator, columns })
     }
 
     fn cell<'a>(&self, record: &'a csv::StringRecord, column: &str) -> Option<&'a str> {
@@ -63,10 +58,6 @@ pub fn is_csv_map(head: &Head) -> bool {
         text.contains(REQUIRED[0]) && (text.contains(REQUIRED[1]) || !text.contains("expert_id"))
     };
     head.text.as_deref().map(as_heading).is_some_and(is_map)
-}
-
-fn as_heading(text: &str) -> String {
-    text.to_lowercase().replace([' ', '-'], "_")
 }
 
 pub fn parse(text: &str) -> Result<Vec<MapRow>, String> {

@@ -9,6 +9,8 @@ use crate::files::{Head, Stream};
 
 /// A file's ids are held in memory.
 const MAX_IDS: usize = 64_000_000;
+/// Tokens times layers.
+const MAX_ROWS: usize = 8_000_000;
 const MAX_MEGABYTES: u64 = 600;
 
 /// A format's test of a file, and its reader.
@@ -55,6 +57,16 @@ pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequenc
     let (_, read) =
         FORMATS.iter().find(|(is_own, _)| is_own(&head)).ok_or_else(|| Error::foreign(path))?;
     let sequences = read(path, stream, options)?;
+    if sequences.iter().map(|sequence| sequence.ids.tokens() * sequence.ids.layers).sum::<usize>()
+        > MAX_ROWS
+    {
+        return Err(Error::in_file(
+            path,
+            format!(
+                "its tokens times its layers are over the limit of {MAX_ROWS}; split it by tokens"
+            ),
+        ));
+    }
     let shape = |sequence: &Sequence| [sequence.ids.layers, sequence.ids.top_k];
     let expected = options.shape.or(sequences.first().map(shape));
     match sequences.iter().map(shape).find(|found| Some(*found) != expected) {
@@ -69,10 +81,12 @@ pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequenc
 
 impl Ids {
     fn new(values: Vec<i32>, layers: usize, top_k: usize) -> Result<Self, String> {
-        if !(1..=1024).contains(&layers)
-            || !(1..=1024).contains(&top_k)
-            || !values.len().is_multiple_of(layers * top_k)
-        {
+        if !(1..=1024).contains(&layers) || !(1..=1024).contains(&top_k) {
+            return Err(format!(
+                "it has {layers} layers by {top_k} experts, and each must be from 1 to 1024; check the shape"
+            ));
+        }
+        if !values.len().is_multiple_of(layers * top_k) {
             return Err(format!(
                 "{} ids aren't whole tokens of {layers} layers by {top_k} experts",
                 values.len()

@@ -25,6 +25,7 @@ const FIELDS: Fields<Listed> = fields! { Listed;
     range_id: i64 = |listed| listed.range.id,
     tensor_id: i64 = |listed| listed.range.tensor_id,
     is_row: bool = |listed| listed.range.is_row,
+    is_overlapping: bool = |listed| listed.range.overlaps,
     part: &str = |listed| listed.range.part.name(),
     tensor_name: &str = |listed| listed.range.row.name(),
     base_name: &str = |listed| listed.range.row.base_name.as_str(),

@@ -2,6 +2,7 @@
 
 use super::each_row;
 use crate::error::{Error, Result};
+use crate::files::numbers::parse_whole;
 use crate::functions::arguments::as_sql;
 use crate::host::{Input, List, Output, ScalarFunction, SqlType, Value};
 
@@ -20,6 +21,16 @@ pub const ALL: &[ScalarFunction] = &[
         ],
         returns: SqlType::List(&SqlType::BigInt),
         run: |arguments, output| each_row(arguments, output, |row| amounts(row).map(List)),
+    },
+    ScalarFunction {
+        name: "_tt_whole",
+        parameters: &[
+            ("text", SqlType::Varchar),
+            ("column", SqlType::Varchar),
+            ("path", SqlType::Varchar),
+        ],
+        returns: SqlType::BigInt,
+        run: whole,
     },
     ScalarFunction {
         name: "_tt_count_distinct",
@@ -48,6 +59,20 @@ fn amounts([given, parameter]: &[Value; 2]) -> Result<Vec<i64>> {
     amounts.sort_unstable();
     amounts.dedup();
     Ok(amounts)
+}
+
+/// A cell of a CSV as a whole number.
+fn whole(arguments: &[Input], output: &mut Output) -> Result<()> {
+    let number = |row| {
+        let parsed =
+            |text| i64::try_from(parse_whole(text)?).map_err(|_| format!("{text} is out of range"));
+        arguments[0].text(row).map(parsed).transpose().map_err(|problem| {
+            let [column, path] = [1, 2].map(|at| arguments[at].text(row).unwrap_or_default());
+            Error::in_file(path, format!("{column} {problem}"))
+        })
+    };
+    output.extend(arguments[0].rows().map(number).collect::<Result<Vec<_>>>()?);
+    Ok(())
 }
 
 /// `list_unique(flatten(lists))`, but quick on numbers that are nearly in order, as passes are.

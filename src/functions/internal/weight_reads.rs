@@ -1,6 +1,7 @@
 //! What ops and passes read of a map. In SQL this takes four joins and is several times slower.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use crate::error::{Error, Result};
 use crate::functions::column::Fields;
@@ -75,6 +76,10 @@ fn expected(weights: &Weights, arguments: &[Input], output: &mut Output) -> Resu
             passes: rows.field("pass_count").bigint(at).unwrap_or(0),
             is_complete: rows.field("experts_complete").boolean(at) != Some(false),
         };
+        let widths = chosen.items(row).filter_map(|item| Some((one(item).layer, item.0.field("down_columns").bigint(item.1)?)));
+        if widths.collect::<BTreeSet<_>>().into_iter().any(|(layer, columns)| weights.has_other_width(layer, columns)) {
+            return Err(misfit("its experts have another shape".to_owned()));
+        }
         let chosen = chosen.items(row).map(one).collect();
         let workload = Workload { chosen, passes: passes.bigint(row), tokens: tokens.bigint(row) };
         weights.expected_reads(workload, reads).map_err(|Chosen { layer, expert, .. }| {

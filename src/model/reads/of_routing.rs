@@ -36,6 +36,12 @@ impl Weights {
     /// The map's layer for each of a run's, which are in order. An array numbers just the layers
     /// that have experts, from 0; any other numbering is the model's own.
     pub fn line_up(&self, layers: &[i16]) -> Result<Vec<i16>, String> {
+        if let Some(tensor) = self.tensors.iter().find(|tensor| tensor.overlaps) {
+            return Err(format!(
+                "its {} overlaps another row, as when quantized tensors are sized as F32",
+                tensor.name
+            ));
+        }
         let mut own: Vec<_> = self
             .tensors
             .iter()
@@ -52,6 +58,15 @@ impl Weights {
                 layers.len()
             )),
         }
+    }
+
+    /// An imatrix tells how long the input of a layer's down projection is.
+    pub fn has_other_width(&self, layer: Option<i16>, columns: i64) -> bool {
+        let is_down =
+            |t: &&Tensor| t.layer == layer && !t.slices.is_empty() && t.name.contains("_down");
+        let mut widths =
+            self.tensors.iter().filter(is_down).filter_map(|tensor| tensor.columns).peekable();
+        widths.peek().is_some() && widths.all(|width| width != columns)
     }
 
     /// In the usual order. The error is an expert that the map lacks.

@@ -109,7 +109,9 @@ fn add_decisions(routing: &mut Routing, pass_tokens: Option<i32>, ops: &[&Routed
         // in no order.
         let is_batch = has_all_ids && !is_one_token && ids_bytes.is_some();
         let ranked = if is_batch { 0 } else { MAX_LOGGED_EXPERTS as i32 };
-        let is_complete = has_all_ids && !skips_tokens(pass_tokens, ids.len() as i64, *ids_bytes);
+        // A batch counts as one token, so its counts are lower bounds too.
+        let is_complete =
+            has_all_ids && !is_batch && !skips_tokens(pass_tokens, ids.len() as i64, *ids_bytes);
         let facts =
             Facts { layer: *layer, turn, ranked, is_complete, is_batch, is_choice: earlier == 0 };
         let distinct = ids.iter().enumerate().filter(|(at, id)| !ids[..*at].contains(id));

@@ -70,7 +70,7 @@ pub fn find_runs(files: &Files, patterns: &[String], options: Options) -> Result
             paths.push(path);
         } else if !add_folder(files, &path, MAX_FOLDER_DEPTH, &mut paths)? {
             let problem = "this folder holds no *.bin, *.bin.zst, *.bin.gz or token-*.json; \
-                           name the trace's file";
+                           name the file, or use a glob for files of another kind";
             return Err(Error::in_file(&path, problem));
         }
     }

@@ -88,6 +88,11 @@ fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
             .to_owned());
     };
     let is_list = rows.field("expert_ids").list(at).is_some();
+    if !is_list && rows.field("expert_id").integer(at).is_none() {
+        return Err(format!(
+            "no expert for token {id} in layer {layer}; filter such rows out, or pad with -1"
+        ));
+    }
     let mut choices: Vec<_> = match is_list {
         true => rows
             .field("expert_ids")

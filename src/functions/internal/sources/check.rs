@@ -47,7 +47,19 @@ impl Check {
             Some(own) if accepted.iter().any(|form| form == own.name) => Ok(false),
             _ => Err(refusal(
                 role,
-                own.map_or(&format!("the columns {}", table.0.join(", ")), |own| own.holds),
+                own.map_or(
+                    &format!(
+                        "the columns {}",
+                        table
+                            .0
+                            .iter()
+                            .filter(|name| *name != "filename")
+                            .map(|name| name.chars().take(40).collect::<String>())
+                            .collect::<Vec<_>>()
+                            .join(", ")
+                    ),
+                    |own| own.holds,
+                ),
                 accepted,
             )),
         }

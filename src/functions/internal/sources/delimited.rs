@@ -1,9 +1,10 @@
-//! CSV and TSV, which DuckDB parses. It is only told what its own guesses get wrong.
+//! CSV and TSV, which DuckDB parses. Its own guesses fail on titles and stray lines, so it is told
+//! where the headings are and what they say.
 
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use crate::files::Files;
+use crate::files::{Files, text};
 use crate::functions::arguments::{as_sql, quote};
 use crate::host::SqlType;
 
@@ -13,49 +14,59 @@ pub fn relation(files: &Files, paths: &[String]) -> Result<String> {
     for path in paths {
         by_options.entry(options(files, path)?).or_default().push(path);
     }
-    let call = |(options, paths): (String, Vec<&str>)| {
-        let paths = as_sql(&paths.into());
-        format!(
-            "FROM read_csv({paths}, header = true, all_varchar = true, union_by_name = true, filename = true{options})"
-        )
+    let query = |((options, has_headings), paths): ((String, bool), Vec<&str>)| {
+        let call = format!(
+            "read_csv({}, header = true, filename = true, {options})",
+            as_sql(&paths.into())
+        );
+        match has_headings {
+            true => format!(
+                "SELECT * EXCLUDE (_tt_beyond) FROM {call} WHERE CASE WHEN trim(_tt_beyond) <> '' \
+                 THEN error(format('\"{{}}\": a line has more cells than headings; quote cells that hold the \
+                 separator', filename)) ELSE true END"
+            ),
+            // Only so that the error can list its columns.
+            false => format!("FROM {call}"),
+        }
     };
     Ok(format!(
         "({})",
-        by_options.into_iter().map(call).collect::<Vec<_>>().join(" UNION ALL BY NAME ")
+        by_options.into_iter().map(query).collect::<Vec<_>>().join(" UNION ALL BY NAME ")
     ))
 }
 
-/// DuckDB goes by the file's name for its compression, and may take a title for the headings.
-fn options(files: &Files, path: &str) -> Result<String> {
+/// With whether the file has our headings.
+fn options(files: &Files, path: &str) -> Result<(String, bool)> {
     let stream = files.stream(path)?;
-    let mut options = format!(", compression = {}", quote(stream.compression().unwrap_or("none")));
-    if stream.first_bytes().starts_with(b"\xFF\xFE") {
-        options += ", encoding = 'utf-16'";
-    }
-    let text = stream.head().text.unwrap_or_default().to_lowercase();
-    if let Some((number, line)) = text
+    let compression = quote(stream.compression().unwrap_or("none"));
+    let encoding = if stream.first_bytes().starts_with(b"\xFF\xFE") { "utf-16" } else { "utf-8" };
+    let options = format!("compression = {compression}, encoding = '{encoding}'");
+    let start = stream.head().text.unwrap_or_default();
+    let headings = start
         .lines()
         .enumerate()
-        .find(|(_, line)| line.contains("layer_id") && line.contains("expert_id"))
-    {
-        let separator = line.matches([',', ';', '\t', '|']).next().unwrap_or(" ");
-        options += &format!(
-            ", skip = {number}, delim = {}, quote = '\"', escape = '\"', comment = ''",
-            quote(separator)
-        );
-    }
-    Ok(options)
+        .find_map(|(number, line)| Some((number, text::headings(line, "layer_id")?)));
+    let Some((skipped, (separator, names))) = headings else { return Ok((options, false)) };
+    let column = |(at, name): (usize, &String)| match name.is_empty() || name == "filename" {
+        true => format!("_tt_column_{at}: 'VARCHAR'"),
+        false => format!("{}: 'VARCHAR'", quote(name)),
+    };
+    let columns = names.iter().enumerate().map(column).collect::<Vec<_>>().join(", ");
+    let options = format!(
+        "{options}, auto_detect = false, skip = {skipped}, delim = '{}', quote = '\"', escape = '\"', strict_mode = false, \
+         null_padding = true, parallel = false, columns = {{{columns}, _tt_beyond: 'VARCHAR'}}",
+        char::from(separator)
+    );
+    Ok((options, true))
 }
 
 /// A plain cast would round `1.234`, which may mean a thousand and more.
 pub fn cast(column: &str, sql_type: SqlType) -> String {
     let text = format!("nullif(trim({column}::VARCHAR), '')");
     match sql_type {
-        SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => format!(
-            "CASE WHEN NOT regexp_full_match({text}, '-?\\d+([.,]00?)?') \
-             THEN error(format('{column} \"{{}}\" isn''t a whole number; write it in plain digits', {text})) \
-             ELSE replace({text}, ',', '.')::{sql_type} END"
-        ),
+        SqlType::SmallInt | SqlType::Integer | SqlType::BigInt => {
+            format!("_tt_whole({text}, '{column}', filename)::{sql_type}")
+        }
         SqlType::Double => format!("replace({text}, ',', '.')::DOUBLE"),
         SqlType::Varchar => format!("{column}::VARCHAR"),
         _ => format!("{text}::{sql_type}"),

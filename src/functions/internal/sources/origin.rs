@@ -119,6 +119,10 @@ impl Origin {
     pub fn cast(&self, column: &str, sql_type: SqlType) -> String {
         match self {
             Self::Text { .. } => delimited::cast(column, sql_type),
+            // A cast would round a share that was passed as a count.
+            _ if ["token_count", "count"].contains(&column) => format!(
+                "if({column}::DOUBLE % 1 = 0 OR {column} IS NULL, {column}::{sql_type}, error('{column} must be whole numbers'))"
+            ),
             _ => format!("{column}::{sql_type}"),
         }
     }
