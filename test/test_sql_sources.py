@@ -34,7 +34,8 @@ def test_analyses_of_experts_know_nothing_of_ops(file):
 
 @pytest.mark.parametrize("file", SOURCES)
 def test_no_cte_can_hide_a_users_table(file):
-    ctes = re.findall(r"(\w+) AS (?:MATERIALIZED )?\(\s*(?:SELECT|FROM|WITH)", SOURCES[file])
+    code = re.sub(r"'[^']*'", "", SOURCES[file])
+    ctes = re.findall(r"(\w+) AS (?:MATERIALIZED )?\(\s*(?:SELECT|FROM|WITH)", code)
     assert [name for name in ctes if not name.startswith("_tt_")] == []
 
 

@@ -5,7 +5,7 @@
 
 -- The finding for a run whose counts leave most of its tokens out.
 CREATE MACRO tt.main._prompt_left_out(prompt_tokens, decode_tokens) AS
-{severity: if(prompt_tokens > 10 * decode_tokens, 'warning', 'note'), code: 'prompt_left_out', message: format(
+{severity: if(prompt_tokens > greatest(10 * decode_tokens, 100), 'warning', 'note'), code: 'prompt_left_out', message: format(
     'Macros count the {} generated tokens, and leave out the prompt''s {}. To count those too, pass passes := [''prompt'', ''decode''].',
     decode_tokens, prompt_tokens)};
 

@@ -26,7 +26,7 @@ _tt_runs AS (
         count(entry_id) FILTER (place = 0) > count(DISTINCT entry_id) FILTER (place = 0) AS has_twins,
         avg((tensor_id IS NOT NULL AND NOT size_differs)::INTEGER) AS share_fitting,
         bool_or(size_differs) AS has_other_sizes,
-        count(tensor_id) < count(*) AS has_unmapped
+        bool_or(missing_from_map) AS has_unmapped
     FROM _tt_all_reads AS r
     GROUP BY run
 ),

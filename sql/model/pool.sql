@@ -22,8 +22,11 @@ WITH _tt_members AS MATERIALIZED (
 _tt_extents AS MATERIALIZED (
     SELECT
         run,
-        CASE WHEN regexp_matches(label, '[(|]') THEN nullif(try(if(contains(label, '('), regexp_extract(run, label, 1), regexp_extract(run, label))), '') END AS matched,
-        label AS given_label,
+        -- Not a constant, or DuckDB 1.4 would refuse a name that is no valid pattern before `try` sees it.
+        (label || left(run, 0))::VARCHAR AS given_label,
+        CASE WHEN regexp_matches(given_label, '[(|]')
+            THEN nullif(try(if(contains(given_label, '('), regexp_extract(run, given_label, 1), regexp_extract(run, given_label))), '')
+        END AS matched,
         coalesce(min(sequence_id), 0) AS first_sequence, coalesce(max(sequence_id) - first_sequence, 0) + 1 AS sequences,
         min(_tt_token) AS first_token,
         min(pass_id) AS first_pass,

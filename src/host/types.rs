@@ -67,8 +67,8 @@ impl From<SqlType> for LogicalType {
                     ffi::duckdb_create_struct_type(types.as_mut_ptr(), names.as_mut_ptr(), count)
                 })
             }
-            // SAFETY: the host copies the item type.
             SqlType::List(item) => {
+                // SAFETY: the host copies the item type.
                 Self(unsafe { ffi::duckdb_create_list_type(Self::from(*item).0) })
             }
             // SAFETY: the other types have no parameters.

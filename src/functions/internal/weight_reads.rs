@@ -101,6 +101,7 @@ const READS: Fields<PlacedRead> = fields! { PlacedRead;
     tensor_id: i64 = |placed| placed.read.tensor_id,
     range_id: i64 = |placed| placed.read.range_id,
     bytes_read: i64 = |placed| placed.read.bytes,
+    missing_from_map: bool = |placed| placed.read.missing_from_map,
     offset_differs: bool = |placed| placed.read.offset_differs,
     size_differs: bool = |placed| placed.read.size_differs,
     lacks_shape: bool = |placed| placed.read.lacks_shape,

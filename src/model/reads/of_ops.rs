@@ -27,6 +27,8 @@ pub struct Read {
     /// `None` also for an expert that the map lacks.
     pub range_id: Option<i64>,
     pub bytes: i64,
+    /// Whether the map should have had the source. A nameless view, which has no offset, is in none.
+    pub missing_from_map: bool,
     /// Models share names, so these two tell whether the map is this model's.
     pub offset_differs: bool,
     pub size_differs: bool,
@@ -81,7 +83,9 @@ impl Weights {
         if names::is_adapter(source.name) {
             return;
         }
-        let Some(tensor) = self.find(source) else { return add(Read::default()) };
+        let Some(tensor) = self.find(source) else {
+            return add(Read { missing_from_map: source.offset != 0, ..Read::default() });
+        };
         let is_view = source.offset == 0 || source.name.len() > tensor.name.len();
         let is_whole = tensor.has_size(source.size);
         let is_split = tensor.slices.first().is_some_and(|slice| slice.1 != tensor.id);

@@ -160,7 +160,10 @@ impl TraceFile {
             }
         }
         let sample = first_bytes_after_zeros(stream);
-        let format = tell_format(path, &sample, options)?;
+        // What was read while a writer replaced the file says nothing of its format.
+        let format = tell_format(path, &sample, options).map_err(|error| {
+            if Stamp::of(path) == stamp { error } else { Error::file_changed(path) }
+        })?;
         let mut hasher = DefaultHasher::new();
         sample.hash(&mut hasher);
         let (path, sample_hash) = (path.to_owned(), hasher.finish());
