@@ -15,7 +15,9 @@ FROM tt.main._ops(trace, NULL, [
 CREATE MACRO tt.main._report_totals(ops, ranges, map_rows, parameter, passes) AS TABLE
 SELECT
     (SELECT any_value(s) FROM tt.main.run_summary(ops, passes := passes) AS s HAVING tt.main._is_one_run(count(*), parameter)) AS summary,
-    (SELECT list(f ORDER BY severity = 'note' ASC, severity ASC, code ASC) FROM tt.main.diagnose(ops, map := map_rows) AS f) AS findings,
+    (SELECT list(f ORDER BY severity = 'note' ASC, severity ASC, code ASC) FROM tt.main.diagnose(ops, map := map_rows) AS f
+        -- A baseline that was left out has no records either.
+        WHERE code <> 'no_records' OR parameter = 'trace') AS findings,
     (SELECT list(struct_pack(layer_id, expert_id, token_share) ORDER BY layer_id ASC, expert_id ASC)
         FROM tt.main.expert_hotness(ops, passes := passes) WHERE layer_id IS NOT NULL) AS experts,
     (SELECT list(struct_pack(range_id, access_count, bytes_read) ORDER BY range_id ASC)
