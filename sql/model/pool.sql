@@ -24,9 +24,6 @@ _tt_extents AS MATERIALIZED (
         run,
         -- Not a constant, or DuckDB 1.4 would refuse a name that is no valid pattern before `try` sees it.
         (label || left(run, 0))::VARCHAR AS given_label,
-        CASE WHEN regexp_matches(given_label, '[(|]')
-            THEN nullif(try(if(contains(given_label, '('), regexp_extract(run, given_label, 1), regexp_extract(run, given_label))), '')
-        END AS matched,
         coalesce(min(sequence_id), 0) AS first_sequence, coalesce(max(sequence_id) - first_sequence, 0) + 1 AS sequences,
         min(_tt_token) AS first_token,
         min(pass_id) AS first_pass,
@@ -42,7 +39,12 @@ _tt_labelled AS (
         WHEN matched IS NULL AND count(matched) OVER () > 0 THEN error(format('label doesn''t match "{}"; leave that run out', run))
         ELSE coalesce(matched, given_label, 'pool')
     END AS _tt_label
-    FROM _tt_extents
+    FROM (
+        SELECT *, CASE WHEN regexp_matches(given_label, '[(|]')
+            THEN nullif(try(if(contains(given_label, '('), regexp_extract(run, given_label, 1), regexp_extract(run, given_label))), '')
+        END AS matched
+        FROM _tt_extents
+    )
 ),
 _tt_shifts AS (
     SELECT run, _tt_label, struct_pack(
