@@ -72,7 +72,7 @@ def test_every_expert_is_logged(db, record, experts, chosen):
         first = routing[0][:16]
         expected.append((first + sorted(set(np.ravel(routing)) - set(first)), True))
     assert rows(db, FIRST_ROUTING) == expected
-    assert rows(db, "FROM tt.diagnose('run.bin', 'model.gguf')") == []
+    assert rows(db, "SELECT code FROM tt.diagnose('run.bin', 'model.gguf')") == [("prompt_left_out",)]
     sql = """SELECT sum(bytes_read) FROM tt.weight_accesses('run.bin', 'model.gguf', passes := ['prompt'])
         WHERE tensor_name LIKE 'blk.0.ffn_up_exps%'"""
     assert one(db, sql) == len(expected[0][0]) * weights["blk.0.ffn_up_exps.weight"][0].nbytes
@@ -85,7 +85,7 @@ def test_weights_have_their_file_offsets(db, record, weights, flags, is_repacked
     logged = logged_weights(db)
     assert {(name, offset) for name, offset, _ in logged} == offsets("model.gguf")
     assert (len({address - offset for _, offset, address in logged}) > 1) == is_repacked
-    assert rows(db, "FROM tt.diagnose('run.bin', 'model.gguf')") == []
+    assert rows(db, "SELECT code FROM tt.diagnose('run.bin', 'model.gguf')") == [("prompt_left_out",)]
 
 
 def test_a_split_model_has_offsets_within_each_shard(db, record, weights):
@@ -93,7 +93,7 @@ def test_a_split_model_has_offsets_within_each_shard(db, record, weights):
     shards = sorted(Path().glob("split-*"))
     record(m=shards[0])
     assert {(name, offset) for name, offset, _ in logged_weights(db)} == offsets(*shards)
-    assert rows(db, "FROM tt.diagnose('run.bin', ?)", shards[2]) == []
+    assert rows(db, "SELECT code FROM tt.diagnose('run.bin', ?)", shards[2]) == [("prompt_left_out",)]
 
 
 def test_a_view_of_a_weight_has_an_offset(db, record, weights):
