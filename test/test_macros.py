@@ -38,14 +38,20 @@ def test_help_lists_everything_public(db):
 @pytest.mark.parametrize("name", OF_TRACES)
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
-    assert (
-        len(
-            re.findall(
-                f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE
-            )
-        )
-        == 1
+    scans = re.findall(
+        f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE
     )
+    # A narrow scan for its times and one for its routing are quicker than a shared copy.
+    assert len(scans) == (2 if name == "tt.run_summary" else 1)
+
+
+def test_a_parquet_files_form_is_that_of_its_top_columns_and_folders(db, here, tmp_path):
+    table = "SELECT 1 AS Layer_ID, {token_id: 5, inner_: {operation_type: 'x'}} AS notes, 3 AS expert_id, 7 AS count"
+    db.execute(f"COPY ({table}) TO '{tmp_path}/counts.parquet'")
+    db.execute(f"COPY ({table}) TO '{tmp_path}/parts' (FORMAT parquet, PARTITION_BY Layer_ID)")
+    for path in ("counts.parquet", "parts/*/*.parquet"):
+        hot = f"SELECT layer_id, expert_id, token_count FROM tt.expert_hotness('{tmp_path}/{path}')"
+        assert rows(db, hot) == [(1, 3, 7)]
 
 
 @pytest.mark.parametrize("name", sorted(set(OF_TRACES) - {"tt.report", "tt.ops", "tt.pool"}))

@@ -14,9 +14,7 @@
 -- - experts_complete: false where some selections weren't logged; NULL for a dense model.
 -- Example: FROM tt.run_summary('runs')
 CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
--- Both halves share one scan.
-WITH _tt_summarized AS MATERIALIZED (FROM tt.main._passes_and_routing(trace)),
-_tt_timed_passes AS (
+WITH _tt_timed_passes AS (
     SELECT
         *,
         tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
@@ -24,7 +22,7 @@ _tt_timed_passes AS (
         -- The next pass may be far off: after a filter or a gap, or where another prompt or run begins.
         lead(pass_id) OVER in_order = pass_id + 1 AND lead(token_id) OVER in_order - token_id IN (0, 1) AND period_ms > 0
             AND (pass_kind <> 'decode' OR lead(pass_kind) OVER in_order = 'decode') AS has_next
-    FROM tt.main._passes({'trace': '_tt_summarized', stands_for: coalesce(trace)}, NULL)
+    FROM tt.main._passes(trace, NULL)
     WINDOW in_order AS (PARTITION BY run ORDER BY pass_id ASC)
 ),
 _tt_paced_passes AS (
@@ -54,7 +52,7 @@ _tt_layer_means AS (
     SELECT run, sum(selections) AS chosen, sum(experts_seen) AS seen,
         round(avg(COLUMNS(['entropy_bits', 'topk_share', 'previous_overlap'])), 9),
         bool_and(experts_complete) AS experts_complete
-    FROM tt.main.routing_summary({'trace': '_tt_summarized', stands_for: coalesce(trace)}, passes := passes)
+    FROM tt.main.routing_summary(trace, passes := passes)
     GROUP BY run
 )
 SELECT

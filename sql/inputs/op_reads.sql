@@ -12,8 +12,11 @@ FROM query_table(ops) AS o, (FROM (SELECT max(packed_map) AS packed_map FROM que
 CREATE MACRO tt.main._counted_reads(ops, ranges, passes) AS TABLE
 WITH _tt_all_reads AS MATERIALIZED (
     SELECT
-        COLUMNS(lambda name: NOT regexp_matches(name, '^(src|expert|num_experts|is_|lacks_|offset_differs)')),
-        is_complete AS experts_complete
+        COLUMNS(lambda name: NOT regexp_matches(name, '^(src|expert|num_experts|is_|lacks_|offset_differs|tensor_id|_tt_)')),
+        is_complete AS experts_complete,
+        tensor_id IS NOT NULL AND NOT size_differs AS fits,
+        -- Only a table can have an op twice.
+        if(place = 0 AND _tt_origin IS NOT NULL, entry_id % 2147483647, NULL)::INTEGER AS checked_entry
     FROM tt.main._source_reads(ops, ranges)
 ),
 _tt_runs AS (
@@ -23,8 +26,8 @@ _tt_runs AS (
         (row_number() OVER (ORDER BY run ASC))::INTEGER AS run_number,
         unnest(tt.main._kinds(NULL)) AS pass_kind,
         bool_or(r.pass_kind = 'decode') AS has_decode,
-        count(entry_id) FILTER (place = 0) > count(DISTINCT entry_id) FILTER (place = 0) AS has_twins,
-        avg((tensor_id IS NOT NULL AND NOT size_differs)::INTEGER) AS share_fitting,
+        _tt_count_distinct([list(checked_entry) FILTER (checked_entry IS NOT NULL)]) < count(checked_entry) AS has_twins,
+        avg(fits::INTEGER) AS share_fitting,
         bool_or(size_differs) AS has_other_sizes,
         bool_or(missing_from_map) AS has_unmapped
     FROM _tt_all_reads AS r
@@ -60,7 +63,7 @@ WITH _tt_single_ops AS (
             'run', 'entry_id', 'pass_id', 'pass_kind', 'token_id', 'timestamp_ns', 'layer_id', 'operation_type',
             'sources', 'expert_ids', 'experts_complete'
         ],
-        optional: ['pass_tokens', 'num_experts'],
+        optional: ['pass_tokens', 'num_experts', '_tt_origin'],
         fast_reader: 'read_tensor_trace({}, _needs := ''weights'')'
     }))
 )
@@ -79,7 +82,7 @@ WITH _tt_folds AS (
         form: 'ops',
         'passes': passes,
         required: ['run', 'pass_id', 'pass_kind', 'operation_type', 'sources', 'expert_ids', 'experts_complete'],
-        optional: ['entry_id', 'pass_tokens', 'num_experts', 'pass_ids', 'is_slice'],
+        optional: ['entry_id', 'pass_tokens', 'num_experts', 'pass_ids', 'is_slice', '_tt_origin'],
         fast_reader: '(SELECT *, NULL::BIGINT AS entry_id FROM _tt_folded_ops({}))',
         fast_columns: ['pass_ids', 'is_slice']
     }))

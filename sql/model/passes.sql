@@ -7,12 +7,6 @@
 CREATE MACRO tt.main.ops(trace) AS TABLE
 FROM query(_tt_source(trace, {form: 'ops'}));
 
--- A copy of any input that is enough for its passes and routing, and so leaves out most of a trace.
--- It is passed on as `{'trace': 'its name', stands_for: trace}`.
-CREATE MACRO tt.main._passes_and_routing(trace) AS TABLE
-SELECT COLUMNS(lambda name: NOT regexp_matches(name, '^(src[013]|src2_[nomp]|dst_name|token_text|phase|thread_id|num_|logged|_tt_any_order)'))
-FROM query(_tt_source(trace, {form: 'ops', optional: ['_tt_origin']})), tt.main._in_any_order();
-
 -- `_spans_of_ops` for an input that has no ops, and so no times.
 CREATE MACRO tt.main._spans_of_routing(trace, passes) AS TABLE
 SELECT *, NULL::BIGINT AS start_ns, NULL::BIGINT AS end_ns, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry

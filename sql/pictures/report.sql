@@ -15,9 +15,7 @@ FROM tt.main._ops(trace, NULL, [
 CREATE MACRO tt.main._report_totals(ops, ranges, map_rows, parameter, passes) AS TABLE
 SELECT
     (SELECT any_value(s) FROM tt.main.run_summary(ops, passes := passes) AS s HAVING tt.main._is_one_run(count(*), parameter)) AS summary,
-    (SELECT list(f ORDER BY severity = 'note' ASC, severity ASC, code ASC) FROM tt.main.diagnose(ops, map := map_rows) AS f
-        -- A baseline that was left out has no records either.
-        WHERE code <> 'no_records' OR parameter = 'trace') AS findings,
+    (SELECT list(f ORDER BY severity = 'note' ASC, severity ASC, code ASC) FROM tt.main.diagnose(ops, map := map_rows) AS f) AS findings,
     (SELECT list(struct_pack(layer_id, expert_id, token_share) ORDER BY layer_id ASC, expert_id ASC)
         FROM tt.main.expert_hotness(ops, passes := passes) WHERE layer_id IS NOT NULL) AS experts,
     (SELECT list(struct_pack(range_id, access_count, bytes_read) ORDER BY range_id ASC)
@@ -74,7 +72,9 @@ _tt_read_columns AS (
 SELECT _tt_draw('report', struct_pack(
     arguments := {"trace": _tt_literal(trace), "map": _tt_literal(map), "baseline": _tt_literal(baseline), "passes": _tt_literal(passes)},
     run := (SELECT totals FROM tt.main._report_totals('_tt_run_ops', '_tt_report_map', '_tt_map_rows', 'trace', passes) AS totals),
-    before := (SELECT totals FROM tt.main._report_totals('_tt_baseline_ops', '_tt_report_map', '_tt_map_rows', 'baseline', passes) AS totals),
+    -- Planning these takes a quarter of the time, so it is spared without a baseline.
+    before := (SELECT totals FROM query(if(baseline IS NULL, 'SELECT NULL AS summary',
+        'FROM tt.main._report_totals(''_tt_baseline_ops'', ''_tt_report_map'', ''_tt_map_rows'', ''baseline'', ' || _tt_literal(passes) || ')')) AS totals),
     forward_passes := (SELECT list(p ORDER BY pass_id ASC) FROM _tt_listed_passes AS p),
     ranges := (
         SELECT list(struct_pack(range_id, is_row, tensor_name, expert_id, shard, offset_start, offset_end) ORDER BY shard ASC, offset_start ASC, range_id ASC)

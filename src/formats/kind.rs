@@ -2,7 +2,7 @@
 
 use super::disk::blktrace;
 use super::layout::{self, gguf};
-use super::{buffers, imatrix, routing, trace};
+use super::{buffers, imatrix, parquet, routing, trace};
 use crate::error::Error;
 use crate::files::{Files, Head};
 
@@ -44,7 +44,7 @@ const KNOWN: &[Known] = &[
     (Kind::Imatrix, imatrix::is_imatrix, "an imatrix", "use read_imatrix, or pass it as a macro's trace"),
     (Kind::Unread, imatrix::is_legacy, "an imatrix in the older .dat format", "that has no counts by expert, so run llama-imatrix again and write a .gguf"),
     (Kind::Gguf, gguf::is_gguf, "a GGUF model", AS_MAP),
-    (Kind::Parquet, |head| head.bytes.starts_with(b"PAR1"), "a Parquet file", "use read_parquet, or pass it to a macro"),
+    (Kind::Parquet, parquet::is_parquet, "a Parquet file", "use read_parquet, or pass it to a macro"),
     (Kind::BlockTrace, blktrace::is_binary, "a block trace", "use read_blktrace"),
     (Kind::Unread, |head| head.bytes.get(8..12) == Some(b"DUCK"), "a DuckDB database", "ATTACH it and name one of its tables"),
     (Kind::Routing, routing::is_routing, "an array or a response with routing", "use read_routing, or pass it as a macro's trace"),

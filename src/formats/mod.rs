@@ -7,6 +7,7 @@ pub mod imatrix;
 pub mod kind;
 pub mod layout;
 pub mod names;
+pub mod parquet;
 pub mod profile;
 pub mod routing;
 pub mod trace;

@@ -4,6 +4,9 @@
 //! calls. Each macro follows a comment: a description, then for a public one a `- columns: meaning`
 //! line for each column and an `Example:`.
 
+use std::panic::resume_unwind;
+use std::thread;
+
 use duckdb::Connection;
 
 use super::help::{Help, one_line};
@@ -70,24 +73,49 @@ fn all() -> impl Iterator<Item = Macro> {
     })
 }
 
+/// Parsing the macros is nearly all of `LOAD`, so a few threads share it.
 pub fn register(connection: &Connection) -> Result<()> {
+    const MAX_THREADS: usize = 4;
+    let catalog = attach_catalog(connection)?;
+    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+    // DuckDB looks up what a macro calls as it creates it, so those come first, and in order.
+    let (called, others): (Vec<_>, Vec<_>) = all().partition(Macro::is_called);
+    create(connection, catalog, called.iter())?;
+    thread::scope(|scope| {
+        let start = |first| {
+            let (own, share) =
+                (connection.try_clone()?, others.iter().skip(first).step_by(threads));
+            Ok(scope.spawn(move || create(&own, catalog, share)))
+        };
+        let helpers = (1..threads).map(start).collect::<Result<Vec<_>>>()?;
+        create(connection, catalog, others.iter().step_by(threads))?;
+        helpers
+            .into_iter()
+            .try_for_each(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
+}
+
+fn create<'a>(
+    connection: &Connection,
+    catalog: &str,
+    macros: impl Iterator<Item = &'a Macro>,
+) -> Result<()> {
     // The parser bakes this setting into each `/`. Changing it for this connection may be forbidden,
     // so that is tried only where it is on.
     if connection.execute_batch("SELECT error('') WHERE 1 / 2 = 0").is_err() {
         connection.execute_batch("SET SESSION integer_division = false")?;
     }
-    let catalog = attach_catalog(connection)?;
     connection.execute_batch("BEGIN")?;
     // One at a time: before 2.0, window names must differ across all statements of one call.
-    for definition in all() {
-        let statement = definition.with_inputs_bound();
-        connection.execute_batch(&statement.replace("tt.main.", &format!("{catalog}.main.")))?;
+    for definition in macros {
+        let mut statements = definition.with_inputs_bound();
+        if let Some(Help { name, description, .. }) = definition.help() {
+            let (name, text) = (name.replace("tt.", "tt.main."), description.replace('\'', "''"));
+            statements += &format!("; COMMENT ON MACRO TABLE {name} IS '{text}'");
+        }
+        connection.execute_batch(&statements.replace("tt.main.", &format!("{catalog}.main.")))?;
     }
-    let comment = |Help { name, description, .. }: Help| {
-        let name = name.replace("tt.", &format!("{catalog}.main."));
-        format!("COMMENT ON MACRO TABLE {name} IS '{}';", description.replace('\'', "''"))
-    };
-    Ok(connection.execute_batch(&format!("{} COMMIT", help().map(comment).collect::<String>()))?)
+    Ok(connection.execute_batch("COMMIT")?)
 }
 
 fn attach_catalog(connection: &Connection) -> Result<&'static str> {
@@ -106,6 +134,12 @@ pub fn help() -> impl Iterator<Item = Help> {
 }
 
 impl Macro {
+    fn is_called(&self) -> bool {
+        let name = self.statement[CREATE.len()..].split('(').next().unwrap_or_default();
+        let call = format!("tt.main.{name}(");
+        FILES.iter().flat_map(|file| file.matches(&call)).nth(1).is_some()
+    }
+
     /// DuckDB 2.0 takes it for recursion when a macro meets itself inside a view, as a private one
     /// would in a view of `tt.routing`. So a public macro names its inputs in CTEs of its own, which
     /// are bound outside all that it calls.

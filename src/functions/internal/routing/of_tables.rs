@@ -59,21 +59,31 @@ fn token(rows: &Input, at: usize, details: Option<(&Input, usize)>) -> Result<To
 }
 
 fn pass(passes: &Input, at: usize) -> Result<Pass, String> {
-    let op = |(ops, at): (&Input, usize)| RoutedOp {
-        entry_id: ops.field("entry_id").bigint(at),
-        layer: ops.field("layer_id").smallint(at),
-        ids: ops.field("expert_ids").items(at).filter_map(|(ids, at)| ids.integer(at)).collect(),
-        reads: Reads::of(
-            ops.field("is_product").boolean(at) == Some(true),
-            ops.field("src0_name").text(at),
-        ),
-        is_complete: ops.field("experts_complete").boolean(at) != Some(false),
-        ids_bytes: ops.field("src2_size").bigint(at),
+    let Some((ops, positions)) = passes.field("ops").list(at) else {
+        return Ok(Pass { token: token(passes, at, None)?, tokens: None, ops: Vec::new() });
+    };
+    let [entries, layers, ids, are_products, weights, are_complete, sizes] = [
+        "entry_id",
+        "layer_id",
+        "expert_ids",
+        "is_product",
+        "src0_name",
+        "experts_complete",
+        "src2_size",
+    ]
+    .map(|name| ops.field(name));
+    let op = |at| RoutedOp {
+        entry_id: entries.bigint(at),
+        layer: layers.smallint(at),
+        ids: ids.items(at).filter_map(|(ids, at)| ids.integer(at)).collect(),
+        reads: Reads::of(are_products.boolean(at) == Some(true), weights.text(at)),
+        is_complete: are_complete.boolean(at) != Some(false),
+        ids_bytes: sizes.bigint(at),
     };
     Ok(Pass {
         token: token(passes, at, passes.field("ops").items(at).next())?,
         tokens: passes.field("pass_tokens").integer(at),
-        ops: passes.field("ops").items(at).map(op).collect(),
+        ops: positions.map(op).collect(),
     })
 }
 

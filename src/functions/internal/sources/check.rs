@@ -16,7 +16,7 @@ pub struct Check {
 
 /// Looks at the type of a table's row, never at its values.
 pub fn fits(arguments: &[Input], output: &mut Output) -> Result<()> {
-    let table = Columns(arguments[0].field_names().map(str::to_lowercase).collect());
+    let table = Columns::of(arguments[0].field_names());
     for row in arguments[1].rows() {
         let check = serde_json::from_str::<Check>(arguments[1].text(row).unwrap_or_default());
         let fits = check.map_err(|error| Error::new(error.to_string()))?.fits(&table)?;
@@ -27,7 +27,7 @@ pub fn fits(arguments: &[Input], output: &mut Output) -> Result<()> {
 
 impl Check {
     /// False for a table that another adapter takes, and an error for one that none does.
-    fn fits(&self, table: &Columns) -> Result<bool> {
+    pub fn fits(&self, table: &Columns) -> Result<bool> {
         let Self { role, form, accepted, required } = self;
         let lacking: Vec<_> =
             required.iter().filter(|name| !table.has(name)).map(String::as_str).collect();

@@ -77,6 +77,10 @@ const FORMS: &[Form] = &[
 pub struct Columns(pub Vec<String>);
 
 impl Columns {
+    pub fn of(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(names.into_iter().map(|name| name.as_ref().to_lowercase()).collect())
+    }
+
     /// `wanted` may be a choice, as in `expert_ids or expert_id`.
     pub fn has(&self, wanted: &str) -> bool {
         wanted.split(" or ").any(|name| self.0.iter().any(|own| own == name))

@@ -1,6 +1,6 @@
 //! Turns a macro's input into safe SQL for `query()`.
 //!
-//! A path's form is known at once. A table's shows only in its columns, which no function can ask
+//! A file's form is known at once. A table's shows only in its columns, which no function can ask
 //! for while a query is being written. So a table goes to every adapter, each behind a test of its
 //! columns that DuckDB works out as it binds the query, and all but one drop out of the plan.
 
@@ -77,8 +77,6 @@ struct Given {
     #[serde(flatten)]
     by_role: BTreeMap<String, Value>,
     may_be_null: bool,
-    /// For a CTE of the macros' own, the input that it is a copy of.
-    stands_for: Value,
     /// The forms that the user's macro takes, and those of them that this branch is for.
     accepted: Option<Vec<String>>,
     served: Option<Vec<String>>,
@@ -94,23 +92,6 @@ impl Given {
 
     fn role(&self) -> &str {
         self.by_role.keys().next().map_or("", String::as_str)
-    }
-
-    /// The form of a run, unless only its columns can tell.
-    fn known_form(&self, files: &Files, origin: &Origin) -> Result<Option<&'static str>> {
-        Ok(match origin {
-            _ if !self.stands_for.is_null() => {
-                let original = Self::of(&self.stands_for, self.role())?;
-                original.known_form(files, &original.origin(files)?)?
-            }
-            Origin::Files { form, .. } => Some(form),
-            Origin::Nothing => Some("ops"),
-            // The macros' own CTEs say so in their names.
-            Origin::Table { given, .. } if given.starts_with("_tt_") && given.ends_with("_ops") => {
-                Some("ops")
-            }
-            _ => None,
-        })
     }
 
     fn origin(&self, files: &Files) -> Result<Origin> {
@@ -139,7 +120,7 @@ fn adapt(
     }
     adapters.retain(|form, _| !form.ends_with("_files"));
     let accepted = given.accepted.clone().unwrap_or_else(|| adapters.keys().cloned().collect());
-    let known_form = given.known_form(files, &origin)?;
+    let known_form = origin.known_form();
     let is_possible = |form: &String| {
         known_form.is_none_or(|known| known == form)
             && given.served.as_ref().is_none_or(|served| served.contains(form))

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::path::Path;
 
 use super::delimited;
-use super::forms::Form;
+use super::forms::{Columns, Form};
 use crate::error::{Error, Result};
 use crate::files::{self, Files};
 use crate::formats::kind::Kind;
+use crate::formats::parquet;
 use crate::functions::arguments::{as_sql, quote, texts};
 use crate::host::{SqlType, Value};
 
@@ -29,7 +30,11 @@ pub enum Origin {
         paths: String,
         form: &'static str,
     },
-    Parquet(String),
+    /// With the columns that DuckDB will give, where one file's footer tells them.
+    Parquet {
+        paths: String,
+        columns: Option<Columns>,
+    },
     /// Text, with the query that parses it as a table.
     Text {
         paths: String,
@@ -52,16 +57,16 @@ impl Origin {
             return Ok(table);
         }
         let paths = as_sql(source);
-        if names.iter().all(|name| name.to_lowercase().ends_with(".parquet")) {
-            return Ok(Self::Parquet(paths));
-        }
         // What can't be looked at is left to the reader, which says why.
         let found = files.expand(&names).unwrap_or_default();
+        if names.iter().all(|name| name.to_lowercase().ends_with(".parquet")) {
+            return Ok(Self::parquet(files, paths, &found));
+        }
         let kind =
             found.first().and_then(|first| Some(Kind::of(&files.stream(first).ok()?.head())));
         let may_be_run = !["map", "stacks", "events", "blktrace", "extents"].contains(&role);
         Ok(match kind {
-            Some(Kind::Parquet) => Self::Parquet(paths),
+            Some(Kind::Parquet) => Self::parquet(files, paths, &found),
             Some(Kind::Text) if may_be_run => {
                 Self::Text { paths, relation: delimited::relation(files, &found)? }
             }
@@ -69,6 +74,16 @@ impl Origin {
             Some(Kind::Imatrix) => Self::Files { paths, form: "counts" },
             _ => Self::Files { paths, form: "ops" },
         })
+    }
+
+    fn parquet(files: &Files, paths: String, found: &[String]) -> Self {
+        let names = |path: &String| parquet::column_names(files.open_local(path).ok()?);
+        // Folders like `run=a` add columns. DuckDB may sort a glob in another way than we do.
+        let is_plain = matches!(found, [only] if !only.contains('='));
+        Self::Parquet {
+            paths,
+            columns: is_plain.then(|| names(&found[0])).flatten().map(Columns::of),
+        }
     }
 
     /// A bare folder name counts as a table's: the catalog has the first say, and
@@ -86,6 +101,20 @@ impl Origin {
         Some(Self::Table { given: given.to_owned(), quoted, is_folder })
     }
 
+    /// The form of a run, unless only binding the query can tell.
+    pub fn known_form(&self) -> Option<&'static str> {
+        match self {
+            Self::Files { form, .. } => Some(form),
+            Self::Parquet { columns, .. } => Some(Form::of_run(columns.as_ref()?)?.name),
+            Self::Nothing => Some("ops"),
+            // The macros' own CTEs say so in their names.
+            Self::Table { given, .. } => {
+                (given.starts_with("_tt_") && given.ends_with("_ops")).then_some("ops")
+            }
+            Self::Text { .. } => None,
+        }
+    }
+
     /// What follows `FROM`.
     pub fn relation(&self, form: &Form, role: &str) -> String {
         match self {
@@ -93,7 +122,7 @@ impl Origin {
             Self::Files { paths, .. } => format!("{}({paths})", form.reader),
             Self::Text { paths, .. } if !form.is_run() => format!("{}({paths})", form.reader),
             Self::Text { relation, .. } => relation.clone(),
-            Self::Parquet(paths) => format!("read_parquet({paths})"),
+            Self::Parquet { paths, .. } => format!("read_parquet({paths})"),
             Self::Table { .. } if self.is_users_table() => format!("{CTE}{role}"),
             Self::Table { given, quoted, is_folder } => {
                 let reader = if form.is_run() { "read_tensor_trace" } else { form.reader };
@@ -111,7 +140,7 @@ impl Origin {
     pub fn name(&self) -> String {
         match self {
             Self::Nothing | Self::Files { .. } => "NULL".to_owned(),
-            Self::Parquet(_) | Self::Text { .. } => "filename".to_owned(),
+            Self::Parquet { .. } | Self::Text { .. } => "filename".to_owned(),
             Self::Table { given, .. } => quote(given),
         }
     }

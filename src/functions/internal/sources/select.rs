@@ -65,7 +65,7 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
     let type_of = |name: &str| {
         types.iter().find(|known| known.0 == name).map_or(SqlType::Varchar, |known| known.1)
     };
-    let named = match given.stands_for.is_null() && names.contains(&ORIGIN) {
+    let named = match names.contains(&ORIGIN) {
         true => format!(", {} AS {ORIGIN}", origin.name()),
         false => String::new(),
     };
@@ -76,7 +76,13 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
         )
     };
     let typed = each(&|name| format!("{} AS {name}", origin.cast(name, type_of(name))));
-    Ok(match origin {
+    let check = Check {
+        role: given.role().to_owned(),
+        accepted,
+        form: request.form.clone(),
+        required: required.clone(),
+    };
+    Ok(match &origin {
         _ if names.is_empty() => format!("FROM {relation}"),
         _ if required.is_empty() => format!("SELECT * REPLACE ({typed}) FROM {}", padded("")),
         Origin::Files { .. } | Origin::Nothing => {
@@ -91,17 +97,20 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
             });
             format!("SELECT {columns} FROM {relation}")
         }
-        _ if given.known_form(files, &origin)? == Some(form.name) => match optional.is_empty() {
+        Origin::Parquet { columns: Some(own), .. } if check.fits(own)? => {
+            let columns = each(&|name| match name {
+                ORIGIN => format!("{} AS {ORIGIN}", origin.name()),
+                _ if own.has(name) => format!("{} AS {name}", origin.cast(name, type_of(name))),
+                _ => format!("NULL::{} AS {name}", type_of(name)),
+            });
+            format!("SELECT {columns} FROM {relation}")
+        }
+        Origin::Table { .. } if origin.known_form() == Some(form.name) => match optional.is_empty()
+        {
             true => format!("SELECT {} FROM {relation}", names.join(", ")),
             false => format!("SELECT {typed} FROM {}", padded("")),
         },
         _ => {
-            let check = Check {
-                role: given.role().to_owned(),
-                accepted,
-                form: request.form.clone(),
-                required: required.clone(),
-            };
             let fits = format!(
                 "_tt_fits(cast_to_type(NULL, _tt_row), {})",
                 quote(&json!(check).to_string())
