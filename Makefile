@@ -4,6 +4,7 @@ PYTHON ?= python3
 CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)$(if $(CARGO_BUILD_TARGET),/$(CARGO_BUILD_TARGET))
 EXTENSION := build/release/tensor_trace.duckdb_extension
 DEBUG_EXTENSION := build/debug/tensor_trace.duckdb_extension
+LIBRARY := libtensor_trace_attach.$(if $(filter Darwin,$(shell uname)),dylib,so)
 SYNTH := build/tensor-trace-synth
 CORPUS ?= ../shared/corpus
 
@@ -22,12 +23,21 @@ RECORDER_CARGO = cd crates/recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
 JDBC_VERSION := 2.0.0.1
 
 .PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
-.PHONY: recorder test_recorder lint_recorder
+.PHONY: attach package test_attach recorder test_recorder lint_recorder
 .PHONY: test test_unit test_release test_debug test_versions test_linux test_browser test_clients test_corpus
 
 release:
 	cargo build --locked --release -p tensor_trace
 	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/release $(EXTENSION)
+
+attach:
+	cargo build --locked --release -p tensor-trace-attach
+	mkdir -p build/release && install $(CARGO_OUTPUT)/release/$(LIBRARY) build/release/
+
+# What the wheel holds, to be run as `PYTHONPATH=build/package python3 -m tensor_trace`.
+package: release attach
+	rm -rf build/package && mkdir -p build/package && cp -R python/tensor_trace build/package/
+	ln $(EXTENSION) build/release/$(LIBRARY) build/package/tensor_trace/
 
 debug:
 	cargo build --locked -p tensor_trace
@@ -108,6 +118,11 @@ test_clients: dist $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERS
 test_recorder: recorder release $(TEST_ENV)/.ready
 	$(RECORDER_CARGO) test --locked --release
 	$(PYTEST) test/recorder
+
+# Needs a C compiler and software Vulkan. LLAMA and OLD_LLAMA are conda-forge's builds 9222 and 5649.
+test_attach: package $(TEST_ENV)/.ready
+	$(if $(and $(LLAMA),$(OLD_LLAMA)),,$(error usage: make test_attach LLAMA=folder OLD_LLAMA=folder))
+	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/attach
 
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus

@@ -34,6 +34,7 @@ def write_capture(path: Path, requests: int) -> str:
     for number in range(EXTENTS):
         start, rest = number * EXTENT_BLOCKS, EXTENT_BLOCKS - 1
         lines.append(f"{number}: {start}..{start + rest}: {2 * start}..{2 * start + rest}: {EXTENT_BLOCKS}:")
+    lines[-1] += " last,eof"
     (extents := path.with_name("extents.txt")).write_text("\n".join([*lines, "extents found"]))
     return ", ".join(f"'{file}'" for file in (path, path.with_name("model.gguf"), capture, extents))
 

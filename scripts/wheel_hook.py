@@ -1,4 +1,4 @@
-"""Builds the extension into the wheel."""
+"""Builds the extension and the preloaded library into the wheel."""
 
 import subprocess
 import sys
@@ -10,9 +10,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class BuildExtension(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        subprocess.run(["make", "release", f"PYTHON={sys.executable}"], cwd=self.root, check=True)
-        name = "tensor_trace.duckdb_extension"
-        build_data["force_include"][f"build/release/{name}"] = f"tensor_trace/{name}"
-        # The binary is tied to a platform, but to no version of Python.
+        subprocess.run(["make", "release", "attach", f"PYTHON={sys.executable}"], cwd=self.root, check=True)
+        library = f"libtensor_trace_attach.{'dylib' if sys.platform == 'darwin' else 'so'}"
+        for name in ("tensor_trace.duckdb_extension", library):
+            build_data["force_include"][f"build/release/{name}"] = f"tensor_trace/{name}"
+        # The binaries are tied to a platform, but to no version of Python.
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")

@@ -1,10 +1,15 @@
 """DuckDB connections with the tensor_trace extension loaded. All analysis is SQL: see `tt.help()`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
+# Importing DuckDB starts threads, and the command forks.
+if TYPE_CHECKING:
+    import duckdb
 
 __all__ = ["connect", "extension_path", "load"]
 
@@ -20,6 +25,8 @@ def connect(
     config: Mapping[str, str | bool | int | float] | None = None,
 ) -> duckdb.DuckDBPyConnection:
     """Like `duckdb.connect`, with unsigned extensions allowed and this one loaded."""
+    import duckdb
+
     settings = {name: str(value) for name, value in (config or {}).items()}
     return load(
         duckdb.connect(os.fspath(database), read_only, {**settings, "allow_unsigned_extensions": "true"})
@@ -28,6 +35,8 @@ def connect(
 
 def load(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Loads the extension into a connection that allows unsigned extensions, and returns it."""
+    import duckdb
+
     if connection.execute("SELECT current_setting('allow_unsigned_extensions')").fetchall() != [(True,)]:
         raise duckdb.InvalidInputException(
             "this connection refuses unsigned extensions, and that can't be changed once it is open; use "

@@ -20,7 +20,7 @@ WITH _tt_timed_passes AS (
         tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
         lead(first_entry) OVER in_order - first_entry AS entries_to_next,
         -- The next pass may be far off: after a filter or a gap, or where another prompt or run begins.
-        lead(pass_id) OVER in_order = pass_id + 1 AND lead(token_id) OVER in_order - token_id IN (0, 1) AND period_ms > 0
+        lead(pass_id) OVER in_order = pass_id + 1 AND lead(token_id) OVER in_order - token_id IN (0, 1, pass_tokens) AND period_ms > 0
             AND (pass_kind <> 'decode' OR lead(pass_kind) OVER in_order = 'decode') AS has_next
     FROM tt.main._passes(trace, NULL)
     WINDOW in_order AS (PARTITION BY run ORDER BY pass_id ASC)
@@ -38,7 +38,7 @@ _tt_timing AS (
         run,
         sum(p.operation_count)::BIGINT AS operation_count,
         max(end_ms) AS duration_ms,
-        (sum(pass_tokens) FILTER (pass_kind = 'prompt'))::BIGINT AS prompt_tokens,
+        (sum(p.prompt_tokens) FILTER (pass_kind = 'prompt'))::BIGINT AS prompt_tokens,
         round(sum(p.duration_ms) FILTER (pass_kind = 'prompt'), 6) AS prompt_ms,
         count(*) FILTER (is_counted) AS token_count,
         round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,

@@ -18,9 +18,10 @@ SELECT
     min(timestamp_ns) AS start_ns,
     max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns,
     count(*) AS operation_count,
-    min(entry_id) AS first_entry
+    min(entry_id) AS first_entry,
+    any_value(pass_tokens) AS pass_prompt_tokens, NULL::BIGINT AS major_faults, NULL::BIGINT AS disk_bytes
 FROM tt.main._ops(trace, passes, ['run', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id', 'timestamp_ns', 'duration_ns'], optional := ['entry_id'])
-GROUP BY ALL
+GROUP BY run, pass_id, layer_id
 HAVING CASE WHEN count(*) > max(entry_id) - min(entry_id) + 1 THEN tt.main._twins(run) ELSE true END;
 
 -- The rows of `_routing`. A pass counts whichever of its ops a filter has left.

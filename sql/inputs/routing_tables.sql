@@ -10,7 +10,7 @@ FROM query(_tt_source(trace, {
     required: ['token_id', 'layer_id', 'expert_ids or expert_id'],
     optional: [
         'run', 'pass_id', 'pass_kind', 'sequence_id', 'position', 'vocab_id', 'token_text',
-        'rank', 'weights', 'weight', 'experts_complete', '_tt_origin'
+        'rank', 'weights', 'weight', 'experts_complete', 'timestamp_ns', 'pass_ns', 'major_faults', 'disk_bytes', '_tt_origin'
     ]
 })) AS r
 -- Spreadsheets leave empty rows.

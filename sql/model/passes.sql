@@ -7,17 +7,16 @@
 CREATE MACRO tt.main.ops(trace) AS TABLE
 FROM query(_tt_source(trace, {form: 'ops'}));
 
--- `_spans_of_ops` for an input that has no ops, and so no times.
+-- `_spans_of_ops` for an input that has no ops. Only a recording has times, and those are its passes'.
 CREATE MACRO tt.main._spans_of_routing(trace, passes) AS TABLE
-SELECT *, NULL::BIGINT AS start_ns, NULL::BIGINT AS end_ns, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry
+SELECT *, timestamp_ns AS start_ns, timestamp_ns + pass_ns AS end_ns, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry
 FROM tt.main._routing(trace, tt.main._kinds(NULL));
 
--- The rows of `token_stats`, of every kind and unsorted, with each one's `first_entry`.
+-- The rows of `token_stats`, of every kind and unsorted, with each one's `first_entry` and `prompt_tokens`.
 CREATE MACRO tt.main._passes(trace, passes) AS TABLE
 WITH _tt_whole_passes AS (
     SELECT
         run, pass_id,
-        -- A batch that mixes kinds is a prompt's.
         max(pass_kind) AS pass_kind,
         min(token_id) AS token_id,
         max(pass_tokens) AS pass_tokens,
@@ -25,6 +24,7 @@ WITH _tt_whole_passes AS (
         max(end_ns) AS end_ns,
         sum(operation_count)::BIGINT AS operation_count,
         min(first_entry) AS first_entry,
+        max(pass_prompt_tokens) AS prompt_tokens, max(major_faults) AS major_faults, max(disk_bytes) AS disk_bytes,
         _tt_count_distinct([list(layer_id::INTEGER)]) AS layers_accessed
     FROM query(_tt_adapt(trace, {ops: 'tt.main._spans_of_ops', routing: 'tt.main._spans_of_routing'}, {'passes': passes}))
     GROUP BY ALL
@@ -37,20 +37,22 @@ SELECT
     (lead(start_ns) OVER (PARTITION BY run ORDER BY pass_id ASC) - start_ns) / 1e6 AS period_ms,
     operation_count,
     layers_accessed,
-    first_entry
+    major_faults, disk_bytes, first_entry, prompt_tokens
 FROM _tt_whole_passes;
 
--- One row per forward pass, of every kind by default. Routing has no times or ops, so there those
--- columns are NULL.
+-- One row per forward pass, of every kind by default. What an input doesn't measure is NULL:
+-- routing has no ops, and no times unless it is a recording. A pass that mixes kinds is a prompt's.
 -- - run, pass_id, pass_kind, token_id, pass_tokens: as in `read_tensor_trace`.
--- - start_ms, end_ms: from the run's first op. A pass ends at its last op's known end.
+-- - start_ms, end_ms: from the run's start. In a trace, a pass ends at its last op's known end.
 -- - duration_ms: from start to end.
 -- - period_ms: to the start of the next pass, so with sampling included; NULL for the last.
 -- - operation_count: its ops.
 -- - layers_accessed: the distinct layers that they ran in.
+-- - major_faults, disk_bytes: in a recording, the page faults that waited for the disk and the bytes
+--   read from it, by the whole process while the pass ran.
 -- Example: FROM tt.token_stats('tensor_trace.bin')
 CREATE MACRO tt.main.token_stats(trace, passes := NULL) AS TABLE
-SELECT * EXCLUDE (first_entry)
+SELECT * EXCLUDE (first_entry, prompt_tokens)
 FROM tt.main._passes(trace, passes)
 WHERE tt.main._is_shown(passes, pass_kind)
 ORDER BY run ASC, pass_id ASC;

@@ -1,7 +1,7 @@
 -- The model of a run
 -- Needs: inputs/ops, inputs/routing_tables
 
--- A row for each counted token in each layer, with the columns of `routing` and these:
+-- A row for each counted token in each layer, with the columns of `read_routing` and these:
 --   ranked_count: how many of the first ids come best first.
 --   is_batch: whether the ids are those of several tokens together.
 --   is_choice: false for further ids that only say which slices are read.
@@ -10,6 +10,7 @@
 --   token_number: counts through each sequence in turn, and skips one between two of them.
 --   opens_sequence: whether no counted token comes before it in its sequence.
 --   pass_tokens, token_total, pass_total: the counted tokens of its pass and run, and the run's passes.
+--   pass_prompt_tokens: those of its pass that are a prompt's.
 CREATE MACRO tt.main._routing(trace, passes) AS TABLE
 FROM query(_tt_adapt(trace, {
     ops: 'tt.main._routing_of_ops', ops_files: '_tt_scan_routing',

@@ -20,7 +20,9 @@ pub use self::copies::refuse_copies;
 pub use self::growth::is_being_written;
 pub use self::head::Head;
 pub use self::mapping::{Mapping, data_ranges, prefetch};
-pub use self::paths::{file_name, is_folder, is_url, parent, where_relative_paths_start};
+pub use self::paths::{
+    file_name, is_folder, is_url, parent, uncompressed, where_relative_paths_start,
+};
 pub use self::stream::Stream;
 use crate::error::{Error, InFile, Result};
 

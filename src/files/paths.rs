@@ -118,3 +118,8 @@ pub fn parent(path: &str) -> &str {
         None => ".",
     }
 }
+
+/// Without the ending of its compression.
+pub fn uncompressed(path: &str) -> &str {
+    [".zst", ".zstd", ".gz"].iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path)
+}

@@ -2,13 +2,14 @@
 
 use super::disk::blktrace;
 use super::layout::{self, gguf};
-use super::{buffers, imatrix, parquet, routing, trace};
+use super::{buffers, imatrix, parquet, recording, routing, trace};
 use crate::error::Error;
 use crate::files::{Files, Head};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Trace,
+    Recording,
     Routing,
     Imatrix,
     Gguf,
@@ -41,6 +42,7 @@ const AS_TRACE: &str =
 #[rustfmt::skip]
 const KNOWN: &[Known] = &[
     (Kind::Vague, |head| head.is_blank(), "an empty file", "check that it was written"),
+    (Kind::Recording, recording::is_recording, "a recording of routing", "use read_routing, or pass it to a macro; a trace of its ops takes tensor-trace record --ops"),
     (Kind::Imatrix, imatrix::is_imatrix, "an imatrix", "use read_imatrix, or pass it as a macro's trace"),
     (Kind::Unread, imatrix::is_legacy, "an imatrix in the older .dat format", "that has no counts by expert, so run llama-imatrix again and write a .gguf"),
     (Kind::Gguf, gguf::is_gguf, "a GGUF model", AS_MAP),

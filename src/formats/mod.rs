@@ -9,5 +9,6 @@ pub mod layout;
 pub mod names;
 pub mod parquet;
 pub mod profile;
+pub mod recording;
 pub mod routing;
 pub mod trace;

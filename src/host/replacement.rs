@@ -8,7 +8,7 @@ use super::{RawConnection, boxed, c_string, copy_c_string, drop_boxed, guard};
 use crate::error::Result;
 
 /// Gives the table function, if any, to call with the unknown name as its argument.
-type Choose = fn(&str) -> Result<Option<&'static str>>;
+type Choose = fn(&str) -> Result<Option<String>>;
 
 impl RawConnection {
     pub fn register_table_fallback(&self, choose: Choose) {
@@ -29,7 +29,7 @@ unsafe extern "C" fn replace(
     unsafe {
         let work = || {
             if let Some(function) = (*choose.cast::<Choose>())(&copy_c_string(name))? {
-                ffi::duckdb_replacement_scan_set_function_name(info, c_string(function).as_ptr());
+                ffi::duckdb_replacement_scan_set_function_name(info, c_string(&function).as_ptr());
                 let mut argument = ffi::duckdb_create_varchar(name);
                 ffi::duckdb_replacement_scan_add_parameter(info, argument);
                 ffi::duckdb_destroy_value(&mut argument);

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support import tiny_model
@@ -101,7 +102,7 @@ def test_each_verbosity_says_what_it_promises(db, record, weights):
     stages = ["Loaded", "Prompt", "Generated", "Recorded"]
     assert [line.split()[0] for line in record("--force").stderr.splitlines()] == stages
     layers = record("--force", "-v")
-    assert len(layers.stderr.splitlines()) == len(stages) + 6 * tiny_model.LAYERS
+    assert len(layers.stderr.splitlines()) == len(stages) + 6 * tiny_model.LAYERS + 1 + 6
     told = [int(line.split()[4]) for line in layers.stderr.splitlines() if line.startswith("pass")]
     assert [(count,) for count in told] == rows(
         db, "SELECT operation_count FROM tt.layer_timeline('run.bin')"
@@ -109,7 +110,7 @@ def test_each_verbosity_says_what_it_promises(db, record, weights):
     ops = record("--force", "-vv")
     count = one(db, "SELECT count(*) FROM read_tensor_trace('run.bin')")
     assert len(ops.stderr.splitlines()) == len(layers.stderr.splitlines()) + count
-    assert " ".join(f"{x:.4f}" for x in weights["token_embd.weight"][1, :4]) in ops.stderr.splitlines()[1]
+    assert " ".join(f"{x:.4f}" for x in weights["token_embd.weight"][1, :4]) in ops.stderr.splitlines()[2]
     assert quiet.stdout == layers.stdout == ops.stdout
     assert "\x1b" not in ops.stderr
 
@@ -146,6 +147,27 @@ def test_a_hangup_under_nohup_stops_nothing(command):
         running.send_signal(signal.SIGHUP)
         text += running.stdout.read()
     assert (running.returncode, len(text)) == (0, 1001)
+
+
+def test_verbose_shows_the_prompt_and_each_steps_candidates(record, weights):
+    """Without attention or experts to add anything, a token's scores follow from its embedding alone."""
+    weights = {name: 0 * values if "attn_output" in name or "ffn_down" in name else values for name, values in weights.items()}
+    tiny_model.write("model.gguf", weights)
+    done = record("-v", p="Hi", n=1)
+    assert 'prompt 1 "<s>", 75 "H", 108 "i"' in done.stderr.splitlines()
+    x = weights["token_embd.weight"][108].astype("f8")
+    odds = np.exp(weights["output.weight"] @ (x / np.sqrt((x * x).mean()) * weights["output_norm.weight"]))
+    (step,) = [line for line in done.stderr.splitlines() if line.startswith("step 1 drew")]
+    shown = [(int(token), float(share)) for token, share in re.findall(r'(\d+) ".+?" ([\d.]+)%', step)]
+    expected = [3 + done.stdout[0], *np.argsort(-odds)[:5]]
+    assert shown == [(token, pytest.approx(100 * odds[token] / odds.sum(), abs=0.02)) for token in expected]
+
+
+def test_a_context_size_sizes_the_cache_and_must_hold_the_text(db, record):
+    record(c=1024)
+    sizes = "SELECT DISTINCT src2_size FROM read_tensor_trace('run.bin') WHERE src2_name LIKE 'cache_k_l0%' AND operation_type = 'SET_ROWS'"
+    assert one(db, sizes) == 1024 * tiny_model.WIDTH * 2
+    assert "raise -c or lower -n" in record("--force", c=11, status=1).stderr
 
 
 def test_the_released_flags_stay(record):

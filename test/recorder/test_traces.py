@@ -135,3 +135,15 @@ def test_batches_of_one_give_each_prompt_tokens_routing(db, record, weights):
     record("--experts-only", p="abc", b=1, n=0)
     sql = f"SELECT token_text, expert_ids FROM {OPS} WHERE src0_name = 'blk.0.ffn_up_exps.weight'"
     assert rows(db, sql) == list(zip(["<s>", *"abc"], first_routing(weights, tokens_of("abc")), strict=True))
+
+
+@pytest.mark.parametrize("options", [{"o": None}, {}])
+def test_a_recording_has_each_token_of_a_batch(db, record, weights, options):
+    text = record("--routing", "run.ttr", p="abcdefghij", b=8, **options).stdout[:-2]
+    tokens = tokens_of("abcdefghij") + [3 + byte for byte in text]
+    sql = "SELECT position, vocab_id, pass_kind, expert_ids FROM read_routing('run.ttr') WHERE layer_id = 0"
+    kinds = ["prompt"] * 11 + ["decode"] * 5
+    assert rows(db, sql) == list(zip(range(16), tokens, kinds, first_routing(weights, tokens), strict=True))
+    assert one(db, "SELECT max(abs(list_sum(weights) - 1)) FROM read_routing('run.ttr')") < 0.001
+    last = f"SELECT list(position) FROM read_routing('run.ttr') WHERE layer_id = {LAYERS - 1}"
+    assert one(db, last) == [7, *range(10, 16)]

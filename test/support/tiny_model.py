@@ -1,5 +1,8 @@
 """A mixture of experts with random weights that llama.cpp can run, with a token for each byte."""
 
+import os
+from pathlib import Path
+
 import gguf
 import numpy as np
 
@@ -65,3 +68,12 @@ def write(path, weights, chosen=2, quantize=False, **options):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def fill(header, path):
+    """Gives a bare header of F32 tensors random values, with norms near 1."""
+    Path(path).write_bytes(header.read_bytes() + bytes(64 << 20))
+    rng, tensors = np.random.default_rng(7), gguf.GGUFReader(path, "r+").tensors
+    for tensor in tensors:
+        tensor.data[...] = rng.normal(1 if "norm" in tensor.name else 0, 0.1, tensor.data.shape)
+    os.truncate(path, max(tensor.data_offset + tensor.n_bytes for tensor in tensors) + 32)

@@ -1,9 +1,11 @@
-//! The binary layout of a tensor trace, declared once for every reader and writer.
+//! The layouts of the files that are both written and read here, each declared once.
 //!
 //! A trace is a sequence of fixed-size, little-endian records with no file header.
 
+pub mod gguf;
 pub mod op;
 mod record;
+pub mod recording;
 mod trailer;
 
 pub use record::*;

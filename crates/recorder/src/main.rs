@@ -5,12 +5,11 @@ mod llama;
 mod narrator;
 mod options;
 mod output;
-mod record;
 mod run;
-mod stats;
-mod tracer;
+mod watcher;
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,13 +19,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use indicatif::{DecimalBytes, HumanCount};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use tensor_trace_capture::log::Log;
+use tensor_trace_capture::model::{self as files, shard_paths};
+use tensor_trace_capture::recording::Recording;
 
 use crate::console::Console;
-use crate::llama::{Model, Offsets, Session};
+use crate::llama::{Model, Session};
+use crate::narrator::Narrator;
 use crate::options::Options;
 use crate::output::{Output, Written};
 use crate::run::Run;
-use crate::tracer::Tracer;
+use crate::watcher::Watcher;
 
 /// What a shell reports after Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -41,6 +44,9 @@ fn main() -> ExitCode {
         (Ok(()), Ok(_)) => return ExitCode::SUCCESS,
         (_, Err(error)) => (error, ExitCode::FAILURE),
         (Err(_), Ok(kept)) if interrupted.load(Ordering::Relaxed) => {
+            let routing = options.routing.as_ref().filter(|path| path.exists());
+            let kept =
+                kept.or(routing.map(|path| format!("{} holds whole passes", path.display())));
             let kept = kept.unwrap_or_else(|| "nothing was written".to_owned());
             (anyhow!("interrupted; {kept}"), INTERRUPTED.into())
         }
@@ -65,8 +71,12 @@ fn run(
     output: &mut Option<Output>,
 ) -> Result<()> {
     let (console, prompt) = (Console::new(options), options.prompt()?);
-    if let Some(path) = &options.output {
-        let inputs = [llama::shards(&options.model), Vec::from_iter(options.prompt_file.clone())];
+    ensure!(
+        options.routing.is_none() || options.routing != options.output,
+        "-o and --routing name the same file; name two"
+    );
+    for path in options.output.iter().chain(&options.routing) {
+        let inputs = [shard_paths(&options.model), Vec::from_iter(options.prompt_file.clone())];
         Output::check(path, options.force, &inputs.concat())?;
     }
     catch_signals(interrupted)?;
@@ -80,18 +90,41 @@ fn run(
         ));
     }
 
-    let tracer = RefCell::new(Tracer::new(Offsets::read(&options.model)?, options));
-    let observer = options.output.as_ref().map(|_| &tracer);
+    let layout = Arc::new(files::Model::read(&options.model, false)?);
+    let watcher = RefCell::new(Watcher::new(&layout, options));
+    let observer = options.output.as_ref().or(options.routing.as_ref()).map(|_| &watcher);
     let session = Session::new(&model, &settings, observer, interrupted)
         .context("can't set up llama.cpp for this many tokens")?;
     // Last, so that an earlier trace outlives a failed start.
     *output =
         options.output.as_ref().map(|path| Output::create(path, options.force)).transpose()?;
+    let recording = options
+        .routing
+        .as_ref()
+        .map(|path| start_recording(path, options.force, &layout))
+        .transpose()?;
 
-    let recording = observer.zip(output.as_mut());
-    let mut run = Run { model: &model, session, console: &console, recording, passes: 0 };
+    let mut run = Run {
+        model: &model,
+        session,
+        console: &console,
+        narrator: Narrator::new(options.verbose),
+        watcher: &watcher,
+        trace: output.as_mut(),
+        recording,
+        passes: 0,
+        position: 0,
+    };
     run.read_prompt(&prompt)?;
     run.generate(options.tokens)
+}
+
+fn start_recording(path: &Path, overwrite: bool, layout: &files::Model) -> Result<Recording> {
+    let failed = || format!("can't create {}", path.display());
+    if overwrite && path.is_file() {
+        std::fs::remove_file(path).with_context(failed)?;
+    }
+    Recording::start(Log::create_private(path).with_context(failed)?, layout)
 }
 
 fn load(options: &Options, console: &Console, interrupted: &AtomicBool) -> Result<Model> {

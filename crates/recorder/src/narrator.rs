@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tensor_trace_capture::ggml::Tensor;
+use tensor_trace_capture::vocabulary::printable;
 use tensor_trace_format::Record;
 
 use crate::console;
-use crate::llama::Tensor;
+use crate::llama::{Model, Token};
 
 const SHOWN_VALUES: usize = 4;
+const SHOWN_CANDIDATES: usize = 5;
 
 pub struct Narrator {
     verbosity: u8,
@@ -25,15 +28,44 @@ impl Narrator {
         Self { verbosity }
     }
 
+    pub fn prompt(&self, model: &Model, tokens: &[Token]) {
+        if self.verbosity > 0 {
+            let named: Vec<_> = tokens.iter().map(|token| named(model, *token)).collect();
+            console::detail("prompt", &named.join(", "));
+        }
+    }
+
+    /// The probabilities are the model's own, before the temperature and any filter.
+    pub fn step(&self, model: &Model, number: u32, scores: &[f32], drawn: Token) {
+        if self.verbosity == 0 {
+            return;
+        }
+        let mut ranked: Vec<(Token, f32)> = (0..).zip(scores.iter().copied()).collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let odds = |score: f32| f64::from(score - ranked[0].1).exp();
+        let total: f64 = scores.iter().copied().map(odds).sum();
+        let likely = |token: Token| {
+            format!("{} {:.2}%", named(model, token), 100.0 * odds(scores[token as usize]) / total)
+        };
+        let best: Vec<_> =
+            ranked.iter().take(SHOWN_CANDIDATES).map(|(token, _)| likely(*token)).collect();
+        console::detail(
+            &format!("step {number}"),
+            &format!("drew {}; likeliest {}", likely(drawn), best.join(", ")),
+        );
+    }
+
     pub fn op(&self, record: &Record, op: Tensor) {
         if self.verbosity < 2 {
             return;
         }
-        let floats = op.written().float_rows().flatten().map(|value| format!("{value:.4}"));
-        let integers = op.written().integer_rows().flatten().map(|value| value.to_string());
+        let result = op.written().fetch();
+        let floats = result.floats().map(|value| format!("{value:.4}"));
+        let integers = result.integers().map(|value| value.to_string());
         let values: Vec<_> = floats.chain(integers).take(SHOWN_VALUES).collect();
-        let name = String::from_utf8_lossy(op.name());
-        let facts = format!("{} {:?}: {}", name.escape_debug(), op.shape(), values.join(" "));
+        let (name, lengths) = (String::from_utf8_lossy(op.name()), op.lengths());
+        let shape = &lengths[..=lengths.iter().rposition(|length| *length != 1).unwrap_or(0)];
+        let facts = format!("{} {shape:?}: {}", name.escape_debug(), values.join(" "));
         console::detail(&format!("pass {} {:<14}", pass_of(record), op.op_name()), &facts);
     }
 
@@ -59,6 +91,10 @@ impl Narrator {
             console::detail(&format!("pass {} layer {number}", pass_of(first)), &facts);
         }
     }
+}
+
+fn named(model: &Model, token: Token) -> String {
+    format!("{token} {:?}", printable(&model.text_of(token)))
 }
 
 fn pass_of(record: &Record) -> u32 {

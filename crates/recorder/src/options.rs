@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, ArgGroup, Parser, value_parser};
 
 use crate::llama::Settings;
@@ -26,22 +26,28 @@ pub struct Options {
     #[arg(short = 'n', long, default_value_t = 100, value_parser = value_parser!(u32).range(..=1 << 24))]
     pub tokens: u32,
     /// The trace to write; it is compressed if the name ends in .zst
-    #[arg(short, long, required_unless_present = "no_trace", value_name = "FILE")]
+    #[arg(short, long, required_unless_present_any = ["no_trace", "routing"], value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Overwrite the output if it exists
+    /// A recording to write as well or instead, with the routing of each token of every batch
+    #[arg(long, value_name = "FILE")]
+    pub routing: Option<PathBuf>,
+    /// The tokens to make room for in the KV cache [default: the prompt's, and those to generate]
+    #[arg(short, long, visible_alias = "ctx-size", value_parser = value_parser!(u32).range(1..=1 << 24))]
+    context_size: Option<u32>,
+    /// Overwrite an output that exists
     #[arg(long)]
     pub force: bool,
     /// Record only the ops that read experts
-    #[arg(long)]
+    #[arg(long, requires = "output")]
     pub experts_only: bool,
     /// Add statistics of each float result
-    #[arg(long)]
+    #[arg(long, requires = "output")]
     pub stats: bool,
     /// The statistics count the values above this
     #[arg(long, default_value_t = 0.0, value_parser = finite, requires = "stats", allow_negative_numbers = true)]
     pub threshold: f32,
     /// Record nothing, to compare the text or the speed
-    #[arg(long, conflicts_with_all = ["output", "experts_only", "stats", "verbose"])]
+    #[arg(long, conflicts_with_all = ["output", "routing", "experts_only", "stats", "verbose"])]
     no_trace: bool,
     /// Compute attention in steps, so that the statistics see its weights
     #[arg(long)]
@@ -52,7 +58,7 @@ pub struct Options {
     /// Threads to compute with [default: one for each physical core]
     #[arg(short, long, value_parser = value_parser!(u16).range(1..=512))]
     threads: Option<u16>,
-    /// The most tokens in one pass of the prompt; 1 gives the routing of each
+    /// The most tokens in one pass of the prompt
     #[arg(short, long, default_value_t = 512, value_parser = value_parser!(u16).range(1..))]
     batch_size: u16,
     /// The same seed gives the same text
@@ -67,7 +73,7 @@ pub struct Options {
     /// Print nothing to stderr but errors
     #[arg(short, long, conflicts_with = "verbose")]
     pub quiet: bool,
-    /// Print a line for each layer; twice, for each op with its first values
+    /// Print the prompt's tokens, each layer, and each step's likeliest tokens; twice, each op too
     #[arg(short, long, action = ArgAction::Count)]
     pub verbose: u8,
 }
@@ -98,8 +104,15 @@ impl Options {
     pub fn settings(&self, prompt_tokens: usize) -> Result<Settings> {
         // Where fewer CPUs are allowed than exist, more threads would only wait for each other.
         let cores = num_cpus::get_physical().min(num_cpus::get()).min(512) as u16;
+        let needed = u32::try_from(prompt_tokens + self.tokens as usize)?;
+        let context_tokens = self.context_size.unwrap_or(needed);
+        ensure!(
+            context_tokens >= needed,
+            "a context of {context_tokens} can't hold the prompt's {prompt_tokens} tokens and {} more; raise -c or lower -n",
+            self.tokens
+        );
         Ok(Settings {
-            context_tokens: u32::try_from(prompt_tokens + self.tokens as usize)?,
+            context_tokens,
             batch_tokens: self.batch_size,
             threads: self.threads.unwrap_or(cores),
             flash_attention: !self.no_flash_attn,

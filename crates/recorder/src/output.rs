@@ -1,11 +1,12 @@
 //! The trace file. Whatever goes wrong, it ends after a whole pass.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use tensor_trace_capture::log::Log;
 use tensor_trace_format::Record;
 use zerocopy::IntoBytes;
 
@@ -14,8 +15,7 @@ const FRAME_BYTES: usize = 16 << 20;
 const ZSTD_LEVEL: i32 = 3;
 
 pub struct Output {
-    path: PathBuf,
-    file: File,
+    log: Log,
     is_compressed: bool,
     pending: Vec<u8>,
     pending_passes: u64,
@@ -54,8 +54,7 @@ impl Output {
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
         let file = if overwrite { File::create(path) } else { File::create_new(path) };
         Ok(Self {
-            path: path.to_owned(),
-            file: file.with_context(|| format!("can't create {}", path.display()))?,
+            log: Log::new(path, file.with_context(|| format!("can't create {}", path.display()))?),
             is_compressed: path.extension().is_some_and(|ending| ending == "zst"),
             pending: Vec::new(),
             pending_passes: 0,
@@ -64,7 +63,7 @@ impl Output {
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        self.log.path()
     }
 
     pub fn add_pass(&mut self, records: &[Record]) -> Result<()> {
@@ -81,13 +80,10 @@ impl Output {
         self.pending.clear();
         self.pending_passes = 0;
         if let Err(error) = outcome {
-            let Written { passes, bytes, .. } = self.written;
-            let state = match self.file.set_len(bytes) {
-                Ok(()) => format!("It holds the first {passes} passes, and can be read"),
-                Err(_) => "Read it with ignore_errors := true".to_owned(),
-            };
+            let state =
+                format!("It holds the first {} passes, and can be read", self.written.passes);
             let cure = "To record more, make room, or use --experts-only or a .zst name";
-            bail!("can't write {}: {error}. {state}. {cure}", self.path.display());
+            bail!("can't write {}: {error}. {state}. {cure}", self.path().display());
         }
         Ok(self.written)
     }
@@ -97,7 +93,7 @@ impl Output {
             .then(|| zstd::bulk::compress(&self.pending, ZSTD_LEVEL))
             .transpose()?;
         let bytes = frame.as_ref().unwrap_or(&self.pending);
-        self.file.write_all(bytes)?;
+        self.log.append(bytes)?;
         self.written.passes += self.pending_passes;
         self.written.records += (self.pending.len() / size_of::<Record>()) as u64;
         self.written.bytes += bytes.len() as u64;

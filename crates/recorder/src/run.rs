@@ -6,23 +6,33 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use tensor_trace_capture::cost::Meter;
+use tensor_trace_capture::ops::record;
+use tensor_trace_capture::recording::Recording;
+use tensor_trace_capture::vocabulary::printable;
+use tensor_trace_format::recording::{self, Kind, Pass};
 
 use crate::console::Console;
 use crate::llama::{Model, Session, Token};
+use crate::narrator::Narrator;
 use crate::output::Output;
-use crate::record;
-use crate::tracer::Tracer;
+use crate::watcher::Watcher;
 
 pub struct Run<'a> {
     pub model: &'a Model,
     pub session: Session<'a>,
     pub console: &'a Console,
-    pub recording: Option<(&'a RefCell<Tracer>, &'a mut Output)>,
+    pub narrator: Narrator,
+    pub watcher: &'a RefCell<Watcher>,
+    pub trace: Option<&'a mut Output>,
+    pub recording: Option<Recording>,
     pub passes: u32,
+    pub position: i32,
 }
 
 impl Run<'_> {
     pub fn read_prompt(&mut self, prompt: &[Token]) -> Result<()> {
+        self.narrator.prompt(self.model, prompt);
         let (start, bar) = (Instant::now(), self.console.bar("Prompt", prompt.len()));
         for batch in prompt.chunks(self.session.batch_tokens()) {
             self.pass(batch, 0)?;
@@ -46,6 +56,7 @@ impl Run<'_> {
                 let token = self.session.sample()?.context(
                     "the model's output isn't finite; tt.layer_health shows where that starts, in a run with --stats",
                 )?;
+                self.narrator.step(self.model, count + 1, self.session.scores()?, token);
                 if self.model.ends_text(token) {
                     break;
                 }
@@ -68,23 +79,37 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn pass(&mut self, tokens: &[Token], token_id: u32) -> Result<()> {
-        if let Some((tracer, _)) = &self.recording {
-            let text = (tokens.len() == 1).then(|| self.model.text_of(tokens[0]));
-            let template =
-                record::template(self.passes, tokens.len() as u16, token_id, text.as_deref());
-            tracer.borrow_mut().start_pass(template);
-        }
-        self.session.run_pass(tokens).with_context(|| format!("pass {} failed", self.passes))?;
+    fn pass(&mut self, ids: &[Token], token_id: u32) -> Result<()> {
+        let token = |(at, id): (usize, &Token)| recording::Token {
+            kind: if token_id == 0 { Kind::Prompt } else { Kind::Decode },
+            is_output: at + 1 == ids.len(),
+            sequence: Some(0),
+            position: Some(self.position + at as i32),
+            vocab_id: Some(*id),
+            text: Some(printable(&self.model.text_of(*id))),
+        };
+        let tokens: Vec<_> = ids.iter().enumerate().map(token).collect();
+        let only_text = tokens[0].text.as_deref().filter(|_| ids.len() == 1);
+        self.watcher.borrow_mut().start_pass(record::template(
+            self.passes,
+            ids.len() as u16,
+            token_id,
+            only_text,
+        ));
+        let meter = Meter::start();
+        self.session.run_pass(ids).with_context(|| format!("pass {} failed", self.passes))?;
+        let (mut pass, mut watcher) = (Pass::new(meter.stop(), tokens), self.watcher.borrow_mut());
         self.passes += 1;
-        let Some((tracer, output)) = &mut self.recording else { return Ok(()) };
-        let mut tracer = tracer.borrow_mut();
-        let records = tracer.end_pass();
-        ensure!(
-            !records.is_empty(),
-            "no op read experts; record a dense model without --experts-only"
-        );
-        output.add_pass(records)
+        self.position += ids.len() as i32;
+        let records = watcher.end_pass(&mut pass)?;
+        if let Some(trace) = &mut self.trace {
+            ensure!(
+                !records.is_empty(),
+                "no op read experts; record a dense model without --experts-only"
+            );
+            trace.add_pass(records)?;
+        }
+        self.recording.as_mut().map_or(Ok(()), |recording| recording.add(pass))
     }
 }
 

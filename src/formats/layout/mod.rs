@@ -7,15 +7,17 @@ mod json;
 
 use std::collections::HashSet;
 
+use tensor_trace_format::gguf::MAX_NAME_BYTES;
+use tensor_trace_format::recording::Shard;
+
 pub use self::csv::is_csv_map;
 pub use self::json::is_json_map;
 use crate::error::{Error, InFile, Result, excerpt};
 use crate::files::{self, Files, Stream};
-use crate::formats::{imatrix, names};
+use crate::formats::{imatrix, names, recording};
 
 const MAX_ROWS: usize = 1_000_000;
 const MAX_TEXT_MEGABYTES: u64 = 100;
-const MAX_NAME_BYTES: usize = 256;
 
 /// A tensor, or one expert's slice of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -85,6 +87,9 @@ pub fn read_map(files: &Files, patterns: &[String], split_experts: bool) -> Resu
     let rows = match gguf::is_gguf(&stream.head()) {
         true if imatrix::is_imatrix(&stream.head()) => return Err(Error::foreign(path)),
         true => gguf::read_tensors(files, path, stream)?,
+        false if recording::is_recording(&stream.head()) => {
+            rows_of_shards(&recording::shards(path, stream)?).in_file(path)?
+        }
         false => parse_text(path, stream)?,
     };
     let mut seen = HashSet::new();
@@ -98,6 +103,28 @@ pub fn read_map(files: &Files, patterns: &[String], split_experts: bool) -> Resu
     Ok(rows)
 }
 
+fn rows_of_shards(shards: &[Shard]) -> Result<Vec<MapRow>, String> {
+    let mut rows = Vec::new();
+    for (shard, Shard { header, file_bytes, .. }) in (0..).zip(shards) {
+        rows.extend(
+            gguf::rows_of(header, Some(*file_bytes))?
+                .into_iter()
+                .map(|row| MapRow { shard, ..row }),
+        );
+    }
+    Ok(rows)
+}
+
+/// The metadata of the model that a GGUF or a recording describes.
+pub fn read_metadata(files: &Files, patterns: &[String]) -> Result<Vec<(String, String)>> {
+    let path = &find_map(files, patterns)?;
+    let stream = files.stream(path)?;
+    match recording::is_recording(&stream.head()) {
+        true => Ok(recording::shards(path, stream)?.swap_remove(0).header.metadata),
+        false => gguf::read_metadata(files, path),
+    }
+}
+
 /// A map in JSON or CSV.
 pub fn parse_text(path: &str, stream: Stream) -> Result<Vec<MapRow>> {
     let parse = match stream.head() {
@@ -108,8 +135,8 @@ pub fn parse_text(path: &str, stream: Stream) -> Result<Vec<MapRow>> {
     parse(&files::text::read_all(path, stream, MAX_TEXT_MEGABYTES)?).in_file(path)
 }
 
-/// One file, which may stand for the other shards of its model.
-pub fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
+/// One file, which may stand for the other shards or recordings of its model.
+fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
     let mut paths = files.expand(patterns)?;
     if let [folder] = &paths[..]
         && files::is_folder(folder)
@@ -117,16 +144,26 @@ pub fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
         let is_map = |path: &String| {
             files::file_name(path).starts_with("memory-map.json") || path.ends_with(".gguf")
         };
-        let found: Vec<_> = files.list(folder)?.into_iter().filter(is_map).collect();
+        let mut found: Vec<_> = files.list(folder)?.into_iter().filter(is_map).collect();
         if found.is_empty() {
-            let problem = "this folder holds no memory-map.json or *.gguf; name the map's file, \
+            found = recording::in_folder(files, folder);
+        }
+        if found.is_empty() {
+            let problem = "this folder holds no memory-map.json, *.gguf or recording; name the map's file, \
                            which in a macro follows the trace";
             return Err(Error::in_file(folder, problem));
         }
         paths = found;
     }
-    let model = |path: &str| gguf::shard_path(path, 0).unwrap_or_else(|| path.to_owned());
-    match paths.iter().find(|path| model(path) != model(&paths[0])) {
+    let model = |path: &str| {
+        let recorded = || {
+            let Shard { file_name, file_bytes, .. } =
+                recording::shards(path, files.stream(path).ok()?).ok()?.swap_remove(0);
+            Some(format!("{file_bytes} bytes of {file_name}"))
+        };
+        gguf::shard_path(path, 0).or_else(recorded).unwrap_or_else(|| path.to_owned())
+    };
+    match paths[1..].iter().find(|path| model(path) != model(&paths[0])) {
         None => Ok(paths.swap_remove(0)),
         Some(other) => Err(Error::new(format!(
             "a map describes one model, but both \"{}\" and \"{other}\" were named; pick one",

@@ -3,7 +3,7 @@
 use super::reading::{Columns, Reader, Rows, all_of};
 use crate::error::Result;
 use crate::formats::kind::{Kind, Wanted};
-use crate::formats::layout::{self, gguf};
+use crate::formats::layout;
 use crate::functions::column::About;
 use crate::host::Call;
 
@@ -15,10 +15,11 @@ impl Reader for ReadGgufMetadata {
     const ABOUT: About = About {
         parameters: "path",
         description: "One row per metadata key of a GGUF. Any shard gives those of the first, \
-                      which alone has the model's.",
+                      which alone has the model's. A recording gives its model's, without the tokenizer.",
         example: "FROM read_gguf_metadata('model.gguf') WHERE key NOT LIKE 'tokenizer.%'",
     };
-    const WANTED: Wanted = Wanted { name: "a GGUF model", kinds: &[Kind::Gguf, Kind::Imatrix] };
+    const WANTED: Wanted =
+        Wanted { name: "a GGUF model", kinds: &[Kind::Gguf, Kind::Imatrix, Kind::Recording] };
     const TYPICAL_ROWS: u64 = 50;
     const COLUMNS: Columns<Self::Row> = columns! { (String, String);
         /// Such as `general.architecture`.
@@ -28,6 +29,6 @@ impl Reader for ReadGgufMetadata {
     };
 
     fn rows(call: &Call, paths: &[String]) -> Result<Rows<Self::Row>> {
-        all_of(gguf::read_metadata(&call.files, &layout::find_map(&call.files, paths)?)?)
+        all_of(layout::read_metadata(&call.files, paths)?)
     }
 }

@@ -16,13 +16,14 @@ impl Reader for ReadMemoryMap {
         parameters: "path, split_experts := true",
         description: "One row per tensor or expert slice, in the order of the model's file. `path` \
                       is a GGUF (whole, just its header, or any shard of a split model), a \
-                      memory-map.json, a gguf-dump CSV, or a folder with one of the first two. \
+                      memory-map.json, a recording, a gguf-dump CSV, or a folder with one of the first three. \
                       With `split_experts` each stack of experts, which is a feed-forward weight of three \
                       dimensions, gives a row per expert.",
         example: "FROM read_memory_map('model.gguf') WHERE layer_id = 0",
     };
     const NAMED: &'static [(&'static str, SqlType)] = &[("split_experts", SqlType::Boolean)];
-    const WANTED: Wanted = Wanted { name: "a memory map", kinds: &[Kind::Gguf, Kind::TextMap] };
+    const WANTED: Wanted =
+        Wanted { name: "a memory map", kinds: &[Kind::Gguf, Kind::TextMap, Kind::Recording] };
     const TYPICAL_ROWS: u64 = 3000;
     const COLUMNS: Columns<MapRow> = columns! { MapRow;
         /// `NAME[e]` for a slice.
@@ -46,7 +47,7 @@ impl Reader for ReadMemoryMap {
         base_name: &str = |row| row.base_name.as_str(),
         /// In ggml's order: a row's length first.
         shape: List<[i64; 0]> = |row| List(row.shape.iter().copied()),
-        /// Such as `Q4_K`; NULL unless read from a GGUF.
+        /// Such as `Q4_K`; NULL unless read from a GGUF or a recording.
         ggml_type: &str = |row| row.ggml_type.as_deref(),
         /// The file of a split model, from 0.
         shard: i32 = |row| row.shard,

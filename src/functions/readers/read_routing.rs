@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::reading::{Columns, Reader, Rows, from_each};
+use super::reading::{Columns, Reader, Rows, chained, from_each};
 use crate::error::{Error, InFile, Result};
 use crate::formats::kind::{Kind, Wanted};
 use crate::formats::trace::PassKind;
-use crate::formats::{layout, routing};
+use crate::formats::{layout, recording, routing};
 use crate::functions::arguments::{self, as_sql};
 use crate::functions::column::About;
 use crate::functions::routing_rows::{self, Row};
@@ -14,6 +14,7 @@ use crate::host::{Call, SqlType, Value};
 use crate::model::ranges::{self, Part};
 use crate::model::routing::Counted;
 use crate::model::routing::of_arrays::{self, Layers};
+use crate::model::routing::of_recordings::Parts;
 
 pub struct ReadRouting;
 
@@ -22,8 +23,8 @@ impl Reader for ReadRouting {
     const NAME: &'static str = "read_routing";
     const ABOUT: About = About {
         parameters: "path, prompt_tokens := NULL, shape := NULL, first_layer := 0, map := NULL, member := NULL",
-        description: "One row per token and layer, from a `.npy` or `.npz` of (tokens, layers, top k) \
-                      or from vLLM's or SGLang's responses. `prompt_tokens` is the prompt's length where \
+        description: "One row per token and layer, from a recording or a folder of them, from a `.npy` or `.npz` of (tokens, layers, top k), \
+                      or from vLLM's or SGLang's responses. A recording takes no options. `prompt_tokens` is the prompt's length where \
                       the file doesn't say, and `shape` is `[layers, top_k]` for SGLang. The array's \
                       layers are numbered from `first_layer`, or as the layers with experts of `map`, \
                       a model's file. `member` picks an array of a `.npz`. [Routing and counts](inputs.md) \
@@ -38,8 +39,8 @@ impl Reader for ReadRouting {
         ("member", SqlType::Varchar),
     ];
     const WANTED: Wanted = Wanted {
-        name: "routing in an array or a response",
-        kinds: &[Kind::Routing, Kind::Gguf, Kind::TextMap],
+        name: "routing in a recording, an array or a response",
+        kinds: &[Kind::Recording, Kind::Routing, Kind::Gguf, Kind::TextMap],
     };
     const TYPICAL_ROWS: u64 = 100_000;
     const COLUMNS: Columns<Row> = routing_rows::PUBLIC;
@@ -60,8 +61,20 @@ pub fn counted_rows(
         member: option(call, "member", "a name")?,
     };
     let (files, (layers, experts)) = (call.files.clone(), layers_and_experts(call)?);
-    Ok(from_each(files.expand(paths)?, move |path| {
-        let sequences = routing::read(path, files.stream(path)?, &options)?;
+    let given = ReadRouting::NAMED.iter().find(|(name, _)| !call.named(name).is_null());
+    Ok(from_each(recording::expand(&files, paths)?, move |path| -> Result<Rows<Row>> {
+        let stream = files.stream(path)?;
+        if recording::is_recording(&stream.head()) {
+            if let Some((name, _)) = given {
+                return Err(Error::in_file(
+                    path,
+                    format!("a recording states all about itself; leave {name} out"),
+                ));
+            }
+            let parts = Parts::open(path, || files.stream(path), kinds.as_deref())?;
+            return Ok(chained(parts.map(|part| Ok(Row::all_of(part?).map(Ok)))));
+        }
+        let sequences = routing::read(path, stream, &options)?;
         let routing = of_arrays::routing(path, &sequences, &layers).in_file(path)?;
         if let Some((id, experts)) =
             routing.highest_id().zip(experts).filter(|(id, experts)| id >= experts)
@@ -71,7 +84,7 @@ pub fn counted_rows(
             );
             return Err(Error::in_file(path, problem));
         }
-        Ok(Row::all_of(Counted::of(routing, kinds.as_deref())).map(Ok))
+        Ok(Box::new(Row::all_of(Counted::of(routing, kinds.as_deref())).map(Ok)))
     }))
 }
 

@@ -39,8 +39,15 @@ pub fn from_each<Row: Send + 'static, I: Iterator<Item = Result<Row>> + Send + '
     paths: Vec<String>,
     mut open: impl FnMut(&str) -> Result<I> + Send + 'static,
 ) -> Rows<Row> {
-    Box::new(paths.into_iter().flat_map(move |path| -> Rows<Row> {
-        match open(&path) {
+    chained(paths.into_iter().map(move |path| open(&path)))
+}
+
+/// The rows of each part in turn, with an error in place of a part that failed.
+pub fn chained<Row: Send + 'static, I: Iterator<Item = Result<Row>> + Send + 'static>(
+    parts: impl Iterator<Item = Result<I>> + Send + 'static,
+) -> Rows<Row> {
+    Box::new(parts.flat_map(|part| -> Rows<Row> {
+        match part {
             Ok(rows) => Box::new(rows),
             Err(error) => Box::new(std::iter::once(Err(error))),
         }

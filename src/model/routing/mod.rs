@@ -3,6 +3,7 @@
 mod counted;
 pub mod of_arrays;
 pub mod of_ops;
+pub mod of_recordings;
 pub mod of_rows;
 
 use std::ops::Range;
@@ -32,6 +33,16 @@ pub struct Token {
     pub position: Option<i32>,
     pub vocab_id: Option<i32>,
     pub text: Option<String>,
+    pub cost: PassCost,
+}
+
+/// What was measured of a token's pass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PassCost {
+    pub start_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub major_faults: Option<i64>,
+    pub disk_bytes: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -88,6 +99,7 @@ impl Routing {
     fn push_choice(
         &mut self,
         layer: i16,
+        stacks: i64,
         is_ranked: bool,
         is_complete: bool,
         choices: impl Iterator<Item = (i32, Option<f64>)>,
@@ -101,11 +113,7 @@ impl Routing {
             is_batch: false,
             is_choice: true,
         };
-        self.push(
-            facts,
-            choices,
-            (0..USUAL_STACKS).map(|stack| i64::from(layer) * USUAL_STACKS + stack),
-        );
+        self.push(facts, choices, (0..stacks).map(|stack| i64::from(layer) << 8 | stack));
     }
 
     pub fn highest_id(&self) -> Option<i32> {

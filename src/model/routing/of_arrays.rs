@@ -1,6 +1,6 @@
 //! Routing from arrays, which number their layers by position.
 
-use super::{Routing, Token, has_repeats};
+use super::{Routing, Token, USUAL_STACKS, has_repeats};
 use crate::formats::routing::Sequence;
 use crate::formats::trace::PassKind;
 
@@ -40,7 +40,13 @@ pub fn routing(run: &str, sequences: &[Sequence], layers: &Layers) -> Result<Rou
                     ));
                 }
                 if !chosen.is_empty() {
-                    routing.push_choice(layer, true, true, chosen.into_iter().map(|id| (id, None)));
+                    routing.push_choice(
+                        layer,
+                        USUAL_STACKS,
+                        true,
+                        true,
+                        chosen.into_iter().map(|id| (id, None)),
+                    );
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Routing from the rows of a table, which may come in any order.
 
-use super::{Routing, Token, has_repeats};
+use super::{Routing, Token, USUAL_STACKS, has_repeats};
 use crate::error::{Error, Result};
 
 /// A token's choices in a layer, or one of them.
@@ -56,6 +56,7 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
                 let is_ranked = layer.iter().all(|row| row.is_list || row.rank.is_some());
                 routing.push_choice(
                     layer[0].layer,
+                    USUAL_STACKS,
                     is_ranked,
                     layer.iter().all(|row| row.is_complete),
                     choices(),

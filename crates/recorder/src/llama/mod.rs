@@ -2,13 +2,11 @@
 
 #![allow(unsafe_code)]
 
-#[cfg(test)]
-pub mod fixture;
 mod log;
 mod model;
-mod offsets;
 mod session;
-mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -17,9 +15,7 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use self::model::{Model, Token};
-pub use self::offsets::{Offsets, shards};
 pub use self::session::{Observer, Session, Settings};
-pub use self::tensor::Tensor;
 
 fn c_path(path: &Path) -> Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)

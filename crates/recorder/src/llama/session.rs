@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
 use llama_cpp_sys_2 as sys;
+use tensor_trace_capture::ggml::{self, Tensor};
 
-use super::{Model, Tensor, Token, log};
+use super::{Model, Token, log};
 
-/// Sees the ops that do work: not the views, and not those with an empty result.
+/// Sees each node of a pass's graph. It may keep them until the next pass starts.
 pub trait Observer {
     /// Whether to stop after the next op. The ops since the last stop haven't run yet.
-    fn stops_after(&mut self, is_routed: bool) -> bool;
+    fn stops_after(&mut self, op: Tensor) -> bool;
     fn has_run(&mut self, op: Tensor);
 }
 
@@ -43,6 +44,7 @@ impl<'a> Session<'a> {
         observer: Option<&'a RefCell<O>>,
         interrupted: &'a AtomicBool,
     ) -> Result<Self> {
+        ggml::use_linked()?;
         let threads = i32::from(settings.threads);
         // SAFETY: the session borrows what the callbacks are given, and frees what is made here.
         unsafe {
@@ -92,19 +94,25 @@ impl<'a> Session<'a> {
         if status == 0 { Ok(()) } else { Err(log::failure()) }
     }
 
-    /// `None` where the model's scores for the next token aren't all numbers.
-    pub fn sample(&mut self) -> Result<Option<Token>> {
-        // SAFETY: there is a score for each token, if there are any.
+    /// The model's score for each token that could come next.
+    pub fn scores(&self) -> Result<&[f32]> {
+        // SAFETY: there is a score for each token, if there are any, until the next pass.
         unsafe {
             let scores = sys::llama_get_logits_ith(self.context, -1);
             ensure!(
                 !scores.is_null(),
                 "the model predicts no tokens; pass one that continues text"
             );
-            let scores = std::slice::from_raw_parts(scores, self.model.tokens().len());
-            let is_sound = !scores.iter().any(|score| score.is_nan() || *score == f32::INFINITY);
-            Ok(is_sound.then(|| sys::llama_sampler_sample(self.sampler, self.context, -1)))
+            Ok(std::slice::from_raw_parts(scores, self.model.tokens().len()))
         }
+    }
+
+    /// `None` where those scores aren't all numbers.
+    pub fn sample(&mut self) -> Result<Option<Token>> {
+        let is_sound =
+            !self.scores()?.iter().any(|score| score.is_nan() || *score == f32::INFINITY);
+        // SAFETY: there are scores to draw from.
+        Ok(is_sound.then(|| unsafe { sys::llama_sampler_sample(self.sampler, self.context, -1) }))
     }
 }
 
@@ -152,9 +160,9 @@ unsafe extern "C" fn observe<O: Observer>(
 ) -> bool {
     // SAFETY: `data` is the session's observer, and nothing computes while this call lasts.
     let (op, mut observer) =
-        unsafe { (Tensor::new(&*op), (*data.cast::<RefCell<O>>()).borrow_mut()) };
+        unsafe { (Tensor::new(op.cast()), (*data.cast::<RefCell<O>>()).borrow_mut()) };
     if asks {
-        return op.does_work() && observer.stops_after(op.is_routed());
+        return observer.stops_after(op);
     }
     observer.has_run(op);
     true

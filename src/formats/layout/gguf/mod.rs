@@ -1,11 +1,11 @@
 //! A GGUF model as a memory map: whole, just its header, or split into shards.
 
-mod header;
 mod types;
 
 use std::collections::HashSet;
 
-pub use self::header::{Header, Keep, TensorInfo};
+pub use tensor_trace_format::gguf::{Header, Keep, TensorInfo};
+
 use super::{MAX_ROWS, MapRow, experts};
 use crate::error::{Error, InFile, Result};
 use crate::files::{Files, Head, Stamp, Stream};
@@ -37,7 +37,7 @@ pub(super) fn read_tensors(files: &Files, path: &str, stream: Stream) -> Result<
     let file_len = |path: &str| Stamp::of(path).filter(|_| !is_compressed).map(|stamp| stamp.len);
     let header = Header::parse(stream, Keep::Numbers).in_file(path)?;
     let Some(count @ 2..) = header.number("split.count") else {
-        return header.rows(file_len(path)).in_file(path);
+        return rows_of(&header, file_len(path)).in_file(path);
     };
     let mut rows = Vec::new();
     for shard in 0..count {
@@ -51,7 +51,7 @@ pub(super) fn read_tensors(files: &Files, path: &str, stream: Stream) -> Result<
         if (header.number("split.no"), header.number("split.count")) != (Some(shard), Some(count)) {
             return Err(unusable(format!("\"{path}\" isn't number {}", shard + 1)));
         }
-        let own = header.rows(file_len(path)).in_file(path)?;
+        let own = rows_of(&header, file_len(path)).in_file(path)?;
         rows.extend(own.into_iter().map(|row| MapRow { shard: shard as i32, ..row }));
         if rows.len() > MAX_ROWS {
             return Err(Error::in_file(path, format!("more tensors than the limit of {MAX_ROWS}")));
@@ -77,70 +77,58 @@ pub(super) fn shard_path(path: &str, shard: u64) -> Option<String> {
     split_shard_name(path).map(|(stem, _, after)| format!("{stem}-{:05}-of-{after}", shard + 1))
 }
 
-impl Header {
-    /// One row for each tensor. `file_len` helps to size a last tensor of an unknown type.
-    pub fn rows(&self, file_len: Option<u64>) -> Result<Vec<MapRow>, String> {
-        let mut offsets: Vec<_> = self.tensors.iter().map(|tensor| tensor.offset).collect();
-        offsets.sort_unstable();
-        let gap_after = |tensor: &TensorInfo| {
-            Some(
-                offsets.get(offsets.partition_point(|next| *next <= tensor.offset))?
-                    - tensor.offset,
-            )
-        };
-        let like_another_of_its_type = |tensor: &TensorInfo| {
-            let others = self.tensors.iter().filter(|other| other.type_id == tensor.type_id);
-            let other =
-                others.filter(|other| other.offset < tensor.offset).max_by_key(|t| t.values())?;
-            let scaled = u128::from(gap_after(other)?) * u128::from(tensor.values());
-            u64::try_from(scaled.checked_div(other.values().into())?).ok()
-        };
-        let last = self.tensors.iter().max_by_key(|tensor| tensor.offset);
-        let size_of_last = last.and_then(|last| {
-            let rest =
-                file_len.and_then(|len| len.checked_sub(self.data_start)?.checked_sub(last.offset));
-            rest.filter(|rest| *rest > 0).or_else(|| like_another_of_its_type(last))
-        });
-        // Forks give their own types the ids that ggml later gives to others.
-        let alignment = self.number("general.alignment").unwrap_or(32);
-        let is_belied = |tensor: &&TensorInfo| {
-            let sizes = types::size(tensor.type_id, tensor.values()).zip(gap_after(tensor));
-            types::is_quantized(tensor.type_id)
-                && sizes
-                    .is_some_and(|(size, gap)| size > 0 && (size > gap || gap - size >= alignment))
-        };
-        let belied: HashSet<_> =
-            self.tensors.iter().filter(is_belied).map(|tensor| tensor.type_id).collect();
-        let row = |tensor: &TensorInfo| {
-            let is_known = !belied.contains(&tensor.type_id);
-            let known_size = types::size(tensor.type_id, tensor.values()).filter(|_| is_known);
-            let size = known_size.or_else(|| gap_after(tensor)).or(size_of_last);
-            let shape = tensor.shape.iter().map(|len| *len as i64).collect();
-            let mut row = MapRow::new(
-                &tensor.name,
-                self.data_start.saturating_add(tensor.offset),
-                size,
-                shape,
-            )?;
-            row.ggml_type = Some(
-                types::name(tensor.type_id)
-                    .filter(|_| is_known)
-                    .map_or_else(|| format!("UNKNOWN_{}", tensor.type_id), str::to_owned),
-            );
-            if let (None, Some(size), Some(experts)) =
-                (known_size, row.size_bytes, experts::stacked_experts(&row))
-            {
-                // What doesn't divide among the experts is padding.
-                row.size_bytes = Some(size - size % experts);
-            }
-            Ok(row)
-        };
-        self.tensors.iter().map(row).collect()
-    }
-}
-
-impl TensorInfo {
-    pub fn values(&self) -> u64 {
-        self.shape.iter().fold(1, |values, len| values.saturating_mul(*len))
-    }
+/// One row for each tensor. `file_len` helps to size a last tensor of an unknown type.
+pub fn rows_of(header: &Header, file_len: Option<u64>) -> Result<Vec<MapRow>, String> {
+    let mut offsets: Vec<_> = header.tensors.iter().map(|tensor| tensor.offset).collect();
+    offsets.sort_unstable();
+    let gap_after = |tensor: &TensorInfo| {
+        Some(offsets.get(offsets.partition_point(|next| *next <= tensor.offset))? - tensor.offset)
+    };
+    let like_another_of_its_type = |tensor: &TensorInfo| {
+        let others = header.tensors.iter().filter(|other| other.type_id == tensor.type_id);
+        let other =
+            others.filter(|other| other.offset < tensor.offset).max_by_key(|t| t.values())?;
+        let scaled = u128::from(gap_after(other)?) * u128::from(tensor.values());
+        u64::try_from(scaled.checked_div(other.values().into())?).ok()
+    };
+    let last = header.tensors.iter().max_by_key(|tensor| tensor.offset);
+    let size_of_last = last.and_then(|last| {
+        let rest =
+            file_len.and_then(|len| len.checked_sub(header.data_start)?.checked_sub(last.offset));
+        rest.filter(|rest| *rest > 0).or_else(|| like_another_of_its_type(last))
+    });
+    // Forks give their own types the ids that ggml later gives to others.
+    let alignment = header.number("general.alignment").unwrap_or(32);
+    let is_belied = |tensor: &&TensorInfo| {
+        let sizes = types::size(tensor.type_id, tensor.values()).zip(gap_after(tensor));
+        types::is_quantized(tensor.type_id)
+            && sizes.is_some_and(|(size, gap)| size > 0 && (size > gap || gap - size >= alignment))
+    };
+    let belied: HashSet<_> =
+        header.tensors.iter().filter(is_belied).map(|tensor| tensor.type_id).collect();
+    let row = |tensor: &TensorInfo| {
+        let is_known = !belied.contains(&tensor.type_id);
+        let known_size = types::size(tensor.type_id, tensor.values()).filter(|_| is_known);
+        let size = known_size.or_else(|| gap_after(tensor)).or(size_of_last);
+        let shape = tensor.shape.iter().map(|len| *len as i64).collect();
+        let mut row = MapRow::new(
+            &tensor.name,
+            header.data_start.saturating_add(tensor.offset),
+            size,
+            shape,
+        )?;
+        row.ggml_type = Some(
+            types::name(tensor.type_id)
+                .filter(|_| is_known)
+                .map_or_else(|| format!("UNKNOWN_{}", tensor.type_id), str::to_owned),
+        );
+        if let (None, Some(size), Some(experts)) =
+            (known_size, row.size_bytes, experts::stacked_experts(&row))
+        {
+            // What doesn't divide among the experts is padding.
+            row.size_bytes = Some(size - size % experts);
+        }
+        Ok(row)
+    };
+    header.tensors.iter().map(row).collect()
 }

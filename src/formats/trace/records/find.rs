@@ -9,6 +9,7 @@ use super::sniff::{Sniffed, sniff};
 use super::{Layout, export};
 use crate::error::{Error, InFile, Result};
 use crate::files::{self, Files, Head, Stamp, Stream};
+use crate::formats::recording;
 use crate::formats::trace::Options;
 
 /// How far below a folder its runs may lie.
@@ -71,7 +72,13 @@ pub fn find_runs(files: &Files, patterns: &[String], options: Options) -> Result
         } else if !add_folder(files, &path, MAX_FOLDER_DEPTH, &mut paths)? {
             let problem = "this folder holds no *.bin, *.bin.zst, *.bin.gz or token-*.json; \
                            name the file, or use a glob for files of another kind";
-            return Err(Error::in_file(&path, problem));
+            let of_recordings =
+                "this folder holds recordings without ops; use read_routing, or record with --ops";
+            let has_recordings = !recording::in_folder(files, &path).is_empty();
+            return Err(Error::in_file(
+                &path,
+                if has_recordings { of_recordings } else { problem },
+            ));
         }
     }
     let mut seen = std::collections::HashSet::new();
@@ -97,7 +104,11 @@ fn add_folder(files: &Files, folder: &str, depth: usize, found: &mut Vec<String>
     folders.retain(|folder| depth > 0 && files::file_name(folder) != "graphs");
     let named = |prefix: &str, extension: &str| -> Vec<String> {
         let fits = |name: &str| name.starts_with(prefix) && name.ends_with(extension);
-        paths.iter().filter(|path| fits(files::file_name(uncompressed(path)))).cloned().collect()
+        paths
+            .iter()
+            .filter(|path| fits(files::file_name(files::uncompressed(path))))
+            .cloned()
+            .collect()
     };
     let before = found.len();
     found.extend(named("token-", ".json"));
@@ -121,10 +132,6 @@ fn add_folder(files: &Files, folder: &str, depth: usize, found: &mut Vec<String>
     Ok(found.len() > before)
 }
 
-fn uncompressed(path: &str) -> &str {
-    [".zst", ".zstd", ".gz"].iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path)
-}
-
 fn order_exports(run: &mut RunFiles) -> Result<()> {
     run.files.sort_by(|a, b| alphanumeric_sort::compare_str(&a.path, &b.path));
     let number = |file: &TraceFile| {
@@ -135,7 +142,7 @@ fn order_exports(run: &mut RunFiles) -> Result<()> {
         run.files.iter().filter_map(|file| Some((file.path.as_str(), number(file)?))),
     )?;
     files::refuse_copies(
-        run.files.iter().map(|file| (file.path.as_str(), uncompressed(&file.path))),
+        run.files.iter().map(|file| (file.path.as_str(), files::uncompressed(&file.path))),
     )?;
     let has_entries = |file: &&TraceFile| file.has_content;
     files::refuse_copies(

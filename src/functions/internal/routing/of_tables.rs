@@ -6,7 +6,7 @@ use crate::functions::arguments::{self, PASS_KINDS};
 use crate::functions::routing_rows::{FIELDS, Row};
 use crate::host::{Input, Output, ScalarFunction, SqlType};
 use crate::model::routing::of_ops::{self, Pass, Reads, RoutedOp};
-use crate::model::routing::{Counted, Token, of_rows};
+use crate::model::routing::{Counted, PassCost, Token, of_rows};
 
 pub const ALL: &[ScalarFunction] = &[ScalarFunction {
     name: "_tt_routing",
@@ -91,6 +91,12 @@ fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
     let token = Token {
         position: rows.field("position").integer(at),
         vocab_id: rows.field("vocab_id").integer(at),
+        cost: PassCost {
+            start_ns: rows.field("timestamp_ns").bigint(at),
+            duration_ns: rows.field("pass_ns").bigint(at),
+            major_faults: rows.field("major_faults").bigint(at),
+            disk_bytes: rows.field("disk_bytes").bigint(at),
+        },
         ..token(rows, at, Some((rows, at)))?
     };
     let (Some(id), Some(layer @ 0..)) = (token.id, rows.field("layer_id").smallint(at)) else {

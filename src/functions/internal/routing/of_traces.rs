@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::error::Result;
 use crate::formats::trace::{self, Needs, PassKind, Scan};
 use crate::functions::arguments;
-use crate::functions::readers::reading::Rows;
+use crate::functions::readers::reading::{Rows, chained};
 use crate::functions::readers::{ReadTensorTrace, Scanning};
 use crate::functions::routing_rows::{FIELDS, Row};
 use crate::host::{Call, Output, SqlType, TableFunction};
@@ -110,13 +110,8 @@ impl Execution {
             BTreeMap::new()
         };
         let kinds = self.kinds.clone();
-        Ok(Box::new(runs.into_iter().flat_map(move |(run, pieces)| -> Rows<Row> {
-            match of_ops::routing(&run, pieces) {
-                Ok(routing) => {
-                    Box::new(Row::all_of(Counted::of(routing, kinds.as_deref())).map(Ok))
-                }
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
+        Ok(chained(runs.into_iter().map(move |(run, pieces)| {
+            Ok(Row::all_of(Counted::of(of_ops::routing(&run, pieces)?, kinds.as_deref())).map(Ok))
         })))
     }
 }

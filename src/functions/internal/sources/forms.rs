@@ -43,7 +43,7 @@ const FORMS: &[Form] = &[
         reader: "read_routing",
         more_columns: &[("expert_id", Integer), ("rank", Integer), ("weight", Double)],
         is_shown_by: Some(|table| table.has("token_id") && !table.has("token_count or count")),
-        holds: "routing, but no ops or times",
+        holds: "routing, but no ops",
         takes: "routing, whose required columns are token_id, layer_id, and expert_ids or expert_id, as a trace or read_routing has it",
     },
     Form {

@@ -113,14 +113,13 @@ fn adapt(
     let more = more.as_object().into_iter().flatten();
     let more: String = more.map(|(name, value)| format!(", {name} := {}", as_sql(value))).collect();
     let origin = given.origin(files)?;
-    if let Origin::Files { paths, form } = &origin
-        && let Some(function) = adapters.get(&format!("{form}_files"))
-    {
-        return Ok(format!("FROM {function}({paths}{more})"));
+    let known_form = origin.known_form();
+    let for_files = known_form.and_then(|form| adapters.get(&format!("{form}_files")));
+    if let Some(scan) = for_files.and_then(|function| origin.scan(function, &more)) {
+        return Ok(scan);
     }
     adapters.retain(|form, _| !form.ends_with("_files"));
     let accepted = given.accepted.clone().unwrap_or_else(|| adapters.keys().cloned().collect());
-    let known_form = origin.known_form();
     let is_possible = |form: &String| {
         known_form.is_none_or(|known| known == form)
             && given.served.as_ref().is_none_or(|served| served.contains(form))

@@ -8,7 +8,7 @@ use super::forms::{Columns, Form};
 use crate::error::{Error, Result};
 use crate::files::{self, Files};
 use crate::formats::kind::Kind;
-use crate::formats::parquet;
+use crate::formats::{parquet, recording};
 use crate::functions::arguments::{as_sql, quote, texts};
 use crate::host::{SqlType, Value};
 
@@ -44,6 +44,7 @@ pub enum Origin {
         given: String,
         quoted: String,
         is_folder: bool,
+        has_recordings: bool,
     },
 }
 
@@ -63,14 +64,17 @@ impl Origin {
             return Ok(Self::parquet(files, paths, &found));
         }
         let kind =
-            found.first().and_then(|first| Some(Kind::of(&files.stream(first).ok()?.head())));
+            found.first().and_then(|first| match recording::in_folder(files, first).is_empty() {
+                true => Some(Kind::of(&files.stream(first).ok()?.head())),
+                false => Some(Kind::Recording),
+            });
         let may_be_run = !["map", "stacks", "events", "blktrace", "extents"].contains(&role);
         Ok(match kind {
             Some(Kind::Parquet) => Self::parquet(files, paths, &found),
             Some(Kind::Text) if may_be_run => {
                 Self::Text { paths, relation: delimited::relation(files, &found)? }
             }
-            Some(Kind::Routing) => Self::Files { paths, form: "routing" },
+            Some(Kind::Recording | Kind::Routing) => Self::Files { paths, form: "routing" },
             Some(Kind::Imatrix) => Self::Files { paths, form: "counts" },
             _ => Self::Files { paths, form: "ops" },
         })
@@ -98,7 +102,8 @@ impl Origin {
             || given.starts_with(['~', '.'])
             || ending.is_some_and(|ending| is_folder || FILE_ENDINGS.contains(&ending.as_str()));
         let quoted = quoted_name(given).filter(|_| !is_path || given.ends_with('"'))?;
-        Some(Self::Table { given: given.to_owned(), quoted, is_folder })
+        let has_recordings = !recording::in_folder(files, &on_disk).is_empty();
+        Some(Self::Table { given: given.to_owned(), quoted, is_folder, has_recordings })
     }
 
     /// The form of a run, unless only binding the query can tell.
@@ -107,6 +112,7 @@ impl Origin {
             Self::Files { form, .. } => Some(form),
             Self::Parquet { columns, .. } => Some(Form::of_run(columns.as_ref()?)?.name),
             Self::Nothing => Some("ops"),
+            Self::Table { has_recordings: true, .. } => Some("routing"),
             // The macros' own CTEs say so in their names.
             Self::Table { given, .. } => {
                 (given.starts_with("_tt_") && given.ends_with("_ops")).then_some("ops")
@@ -124,11 +130,38 @@ impl Origin {
             Self::Text { relation, .. } => relation.clone(),
             Self::Parquet { paths, .. } => format!("read_parquet({paths})"),
             Self::Table { .. } if self.is_users_table() => format!("{CTE}{role}"),
-            Self::Table { given, quoted, is_folder } => {
-                let reader = if form.is_run() { "read_tensor_trace" } else { form.reader };
-                BEING_BOUND.set(is_folder.then(|| (given.clone(), Some(reader))));
+            Self::Table { given, quoted, is_folder, has_recordings } => {
+                let reader = match (form.is_run(), has_recordings) {
+                    (true, true) => "read_routing",
+                    (true, false) => "read_tensor_trace",
+                    (false, _) => form.reader,
+                };
+                BEING_BOUND.set(is_folder.then(|| (given.clone(), Some(reader.to_owned()))));
                 quoted.clone()
             }
+        }
+    }
+
+    /// A call of `function` on the paths, if they are known to be files of its form.
+    pub fn scan(&self, function: &str, more: &str) -> Option<String> {
+        match self {
+            Self::Files { paths, .. } => Some(format!("FROM {function}({paths}{more})")),
+            // The name leads to `function`, and so to a column of its own, unless the catalog has it.
+            Self::Table { given, quoted, has_recordings: true, .. } => {
+                BEING_BOUND.set(Some((given.clone(), Some(function.to_owned()))));
+                let is_folder = format!(
+                    "contains(typeof((SELECT _tt_row FROM {quoted} AS _tt_row)), 'opens_sequence')"
+                );
+                let problem = format!(
+                    "\"{given}\" names both a table and a folder of recordings; rename the table, or write './{given}' for the folder"
+                );
+                Some(format!(
+                    "FROM {function}({}{more}) WHERE CASE WHEN {is_folder} THEN true ELSE error({}) END",
+                    quote(given),
+                    quote(&problem)
+                ))
+            }
+            _ => None,
         }
     }
 
@@ -186,10 +219,10 @@ fn quoted_name(text: &str) -> Option<String> {
 thread_local! {
     /// The table name that a macro was last given and, if a folder has it too, the reader for that.
     /// DuckDB looks the name up right after asking for the query, on the same thread.
-    static BEING_BOUND: Cell<Option<(String, Option<&'static str>)>> = const { Cell::new(None) };
+    static BEING_BOUND: Cell<Option<(String, Option<String>)>> = const { Cell::new(None) };
 }
 
-pub fn reader_for_unknown_table(name: &str) -> Result<Option<&'static str>> {
+pub fn reader_for_unknown_table(name: &str) -> Result<Option<String>> {
     match BEING_BOUND.take().filter(|(given, _)| given == name) {
         Some((_, None)) => Err(Error::in_file(
             name,

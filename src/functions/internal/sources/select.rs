@@ -9,7 +9,7 @@ use super::forms::Form;
 use super::origin::{ORIGIN, Origin};
 use crate::error::Result;
 use crate::files::Files;
-use crate::formats::trace;
+use crate::formats::{recording, trace};
 use crate::functions::arguments::{self, as_sql, quote};
 use crate::host::{SqlType, Value};
 
@@ -105,11 +105,12 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
             });
             format!("SELECT {columns} FROM {relation}")
         }
-        Origin::Table { .. } if origin.known_form() == Some(form.name) => match optional.is_empty()
-        {
-            true => format!("SELECT {} FROM {relation}", names.join(", ")),
-            false => format!("SELECT {typed} FROM {}", padded("")),
-        },
+        Origin::Table { is_folder: false, .. } if origin.known_form() == Some(form.name) => {
+            match optional.is_empty() {
+                true => format!("SELECT {} FROM {relation}", names.join(", ")),
+                false => format!("SELECT {typed} FROM {}", padded("")),
+            }
+        }
         _ => {
             let fits = format!(
                 "_tt_fits(cast_to_type(NULL, _tt_row), {})",
@@ -139,11 +140,12 @@ fn list_runs(files: &Files, given: &Given, origin: &Origin) -> String {
     let names = given.by_role.values().next().and_then(arguments::texts).unwrap_or_default();
     // The reader has the better message for what fails here.
     let runs = match origin {
-        Origin::Files { form: "ops", .. } | Origin::Table { is_folder: true, .. } => {
+        Origin::Files { form: "ops", .. }
+        | Origin::Table { is_folder: true, has_recordings: false, .. } => {
             trace::run_names(files, &names).ok()
         }
-        Origin::Table { .. } => None,
-        _ => files.expand(&names).ok(),
+        Origin::Table { is_folder: false, .. } => None,
+        _ => recording::expand(files, &names).ok(),
     };
     format!("SELECT unnest({}::VARCHAR[]) AS run", as_sql(&json!(runs.unwrap_or(names))))
 }

@@ -3,10 +3,11 @@
 use tensor_trace_format::{self as format, ExpertSet, Name, Record, Source, SourceData, op};
 use zerocopy::FromZeros;
 
-use crate::llama::{Offsets, Tensor};
+use crate::ggml::{Tensor, Values};
+use crate::model::{Model, layer_of};
 
 /// What the records of one pass share. `token_id` is 0 in the prompt, and counts generated tokens.
-pub fn template(pass: u32, tokens: u16, token_id: u32, only_token: Option<&[u8]>) -> Record {
+pub fn template(pass: u32, tokens: u16, token_id: u32, only_token: Option<&str>) -> Record {
     let mut record = Record::new_zeroed();
     // The main thread has the process's id, of which the field keeps the low bits.
     record.header.thread_id = (std::process::id() as u16).into();
@@ -15,43 +16,33 @@ pub fn template(pass: u32, tokens: u16, token_id: u32, only_token: Option<&[u8]>
     record.trailer = format::Trailer::default();
     record.trailer.set_pass(pass, tokens);
     if let Some(text) = only_token {
-        record.trailer.set_token_text(&printable(text));
+        record.trailer.set_token_text(text);
     }
     record
 }
 
-/// Writes a byte that is no whole character as llama.cpp's vocabularies do: `<0xE2>`.
-fn printable(token: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in token.utf8_chunks() {
-        text += &chunk.valid().replace('\0', "<0x00>");
-        text.extend(chunk.invalid().iter().map(|byte| format!("<0x{byte:02X}>")));
-    }
-    text
-}
-
 /// Fills in what ran, and on what. The op must have run, since its expert ids are read.
-pub fn describe(record: &mut Record, op: Tensor, offsets: &Offsets) {
+pub fn describe(record: &mut Record, op: Tensor, model: &Model) {
     record.header.op = op::code(op.op_name()).unwrap_or(op::NAMED_IN_TRAILER);
     if record.header.op == op::NAMED_IN_TRAILER {
         record.trailer.set_op_name(Name::new(op.op_name()));
     }
     record.dst_name = Name::new(op.name());
     for (slot, tensor) in record.sources.iter_mut().zip(op.sources()) {
-        *slot = source(tensor, offsets);
+        *slot = source(tensor, model);
         record.header.num_sources += 1;
     }
     let layers = record.sources().iter().map(|source| source.data.layer_id.get());
     record.header.layer_id = layers.min().unwrap_or(format::NO_LAYER).into();
-    if let Some(ids) = op.sources().nth(2).filter(|_| op.is_routed()) {
-        add_experts(record, ids);
+    if let Some(ids) = op.source(2).filter(|_| op.is_routed()) {
+        add_experts(record, &ids.fetch());
     }
 }
 
-fn source(tensor: Tensor, offsets: &Offsets) -> Source<{ format::NAME_BYTES }> {
-    let in_file = tensor
-        .weight()
-        .and_then(|(whole, at)| Some((whole.name(), offsets.of(whole.name())? + at)));
+fn source(tensor: Tensor, model: &Model) -> Source<{ format::NAME_BYTES }> {
+    let whole = tensor.whole();
+    let start = model.offset_of(whole.name()).filter(|_| whole.may_be_weight());
+    let in_file = start.map(|start| (whole.name(), start + tensor.view_offset() as u64));
     let name = match in_file {
         // Readers find a weight by its name, and llama.cpp renames some views.
         Some((weight, _)) if !tensor.name().starts_with(weight) => {
@@ -64,7 +55,7 @@ fn source(tensor: Tensor, offsets: &Offsets) -> Source<{ format::NAME_BYTES }> {
         size: (tensor.size() as u32).into(),
         layer_id: in_file
             .and_then(|(weight, _)| layer_of(weight))
-            .unwrap_or(format::NO_LAYER)
+            .map_or(format::NO_LAYER, |layer| layer as u16)
             .into(),
         memory: if in_file.is_some() { format::MEMORY_DISK } else { format::MEMORY_BUFFER },
         offset: in_file.map_or(tensor.buffer_id(), |(_, offset)| offset).into(),
@@ -74,53 +65,15 @@ fn source(tensor: Tensor, offsets: &Offsets) -> Source<{ format::NAME_BYTES }> {
     Source { name, data }
 }
 
-fn layer_of(weight: &[u8]) -> Option<u16> {
-    str::from_utf8(weight).ok()?.strip_prefix("blk.")?.split('.').next()?.parse().ok()
-}
-
 /// `ids` has a row for each token.
-fn add_experts(record: &mut Record, ids: Tensor) {
+fn add_experts(record: &mut Record, ids: &Values) {
     for (slot, id) in record.expert_ids.iter_mut().zip(ids.integer_rows().take(1).flatten()) {
         *slot = id.into();
         record.num_experts += 1;
     }
     if !record.routes_one_token()
-        && let Some(all) = ExpertSet::of(ids.integer_rows().flatten())
+        && let Some(all) = ExpertSet::of(ids.integers())
     {
         record.trailer.set_experts(all);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn described() -> Record {
-        let (mut record, (op, offsets)) =
-            (template(0, 1, 0, None), crate::llama::fixture::new_op_on_a_view());
-        describe(&mut record, op, &offsets);
-        record
-    }
-
-    #[test]
-    fn a_view_has_its_weights_name_and_its_own_range() {
-        let Source { name, data } = &described().sources[0];
-        assert_eq!(name.bytes(), b"blk.2.mix.weight (view)");
-        assert_eq!(
-            (data.memory, data.offset.get(), data.size.get()),
-            (format::MEMORY_DISK, 1064, 32)
-        );
-        assert_eq!(described().header.layer(), Some(2));
-    }
-
-    #[test]
-    fn an_op_past_the_table_is_named() {
-        assert_eq!(described().header.op, 255);
-        assert_eq!(described().trailer.op_name(), Some(&b"GATED_DELTA_NET"[..]));
-    }
-
-    #[test]
-    fn parts_of_characters_stay_apart() {
-        assert_eq!(printable(b" \xC3\xA9\0\xE2\x82"), " é<0x00><0xE2><0x82>");
     }
 }

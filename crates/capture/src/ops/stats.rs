@@ -2,19 +2,20 @@
 
 use tensor_trace_format::Stats;
 
-use crate::llama::Tensor;
+use crate::ggml::Tensor;
 
 /// `None` unless the result holds floats.
 pub fn of(op: Tensor, threshold: f32) -> Option<Stats> {
     let result = op.written();
     result.holds_floats().then(|| Stats {
         gate_share: gate_share(op).unwrap_or(f32::NAN).into(),
-        ..summarize(result.float_rows(), threshold)
+        ..summarize(result.fetch().float_rows(), threshold)
     })
 }
 
 fn gate_share(op: Tensor) -> Option<f32> {
     let (gate, columns) = op.gate()?;
+    let gate = gate.fetch();
     let inputs = gate.float_rows().flat_map(|row| row.skip(columns.start).take(columns.len()));
     let inputs = inputs.filter(|input| !input.is_nan());
     let (positive, all) =

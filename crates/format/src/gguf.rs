@@ -2,6 +2,9 @@
 
 use std::io::{self, Read};
 
+use minicbor::{Decode, Encode};
+
+pub const MAX_NAME_BYTES: usize = 256;
 const MAX_HEADER_BYTES: u64 = 200_000_000;
 const MAX_TENSORS: u64 = 200_000;
 const MAX_KEYS: u64 = 65_536;
@@ -14,22 +17,31 @@ const MAX_DIMENSIONS: u32 = 4;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
 
-#[derive(Debug)]
+/// A recording holds these, so their numbered fields are part of its format.
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Header {
     /// Values as text, and arrays as JSON.
+    #[n(0)]
     pub metadata: Vec<(String, String)>,
+    #[n(1)]
     pub tensors: Vec<TensorInfo>,
     /// Where the header ends, and where the data starts after its padding.
+    #[n(2)]
     pub end: u64,
+    #[n(3)]
     pub data_start: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct TensorInfo {
+    #[n(0)]
     pub name: String,
+    #[n(1)]
     pub shape: Vec<u64>,
+    #[n(2)]
     pub type_id: u32,
     /// From the start of the data.
+    #[n(3)]
     pub offset: u64,
 }
 
@@ -48,8 +60,27 @@ impl Header {
             .map_err(|problem| format!("at byte {} of the GGUF header: {problem}", parser.position))
     }
 
+    pub fn text(&self, key: &str) -> Option<&str> {
+        Some(&self.metadata.iter().find(|(known, _)| known == key)?.1)
+    }
+
     pub fn number(&self, key: &str) -> Option<u64> {
-        self.metadata.iter().find(|(known, _)| known == key)?.1.parse().ok()
+        self.text(key)?.parse().ok()
+    }
+
+    /// Whether a header that came another way keeps to the parser's limits.
+    pub fn is_within_limits(&self) -> bool {
+        let is_sound = |TensorInfo { shape, .. }: &TensorInfo| {
+            shape.len() <= MAX_DIMENSIONS as usize
+                && shape.iter().all(|len| *len <= i64::MAX as u64)
+        };
+        self.tensors.len() as u64 <= MAX_TENSORS && self.tensors.iter().all(is_sound)
+    }
+}
+
+impl TensorInfo {
+    pub fn values(&self) -> u64 {
+        self.shape.iter().fold(1, |values, len| values.saturating_mul(*len))
     }
 }
 
@@ -96,7 +127,7 @@ impl<R: Read> Parser<R> {
     }
 
     fn tensor(&mut self) -> Result<TensorInfo, String> {
-        let name = self.string(super::super::MAX_NAME_BYTES as u64)?;
+        let name = self.string(MAX_NAME_BYTES as u64)?;
         let dimensions = self.u32()?;
         if dimensions > MAX_DIMENSIONS {
             return Err(format!(

@@ -1,19 +1,22 @@
-//! Decides where llama.cpp stops, and times the ops between stops.
+//! A trace of ops, through the evaluation callback: where llama.cpp stops, and what ran between stops.
 
-use rustix::time::{ClockId, clock_gettime};
+pub mod record;
+mod stats;
+
+use std::sync::Arc;
+
 use tensor_trace_format::Record;
 use zerocopy::FromZeros;
 
-use crate::llama::{Observer, Offsets, Tensor};
-use crate::narrator::Narrator;
-use crate::options::Options;
-use crate::{record, stats};
+use crate::cost::now_ns;
+use crate::ggml::Tensor;
+use crate::model::Model;
 
+/// Is shown the ops that [do work](Tensor::does_work).
 pub struct Tracer {
-    offsets: Offsets,
+    model: Arc<Model>,
     experts_only: bool,
     stats_threshold: Option<f32>,
-    narrator: Narrator,
     template: Record,
     records: Vec<Record>,
     /// For each op of this pass so far, whether it is recorded.
@@ -27,12 +30,12 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(offsets: Offsets, options: &Options) -> Self {
+    /// With a threshold, each float result gets statistics.
+    pub fn new(model: Arc<Model>, experts_only: bool, stats_threshold: Option<f32>) -> Self {
         Self {
-            offsets,
-            experts_only: options.experts_only,
-            stats_threshold: options.stats.then_some(options.threshold),
-            narrator: Narrator::new(options.verbose),
+            model,
+            experts_only,
+            stats_threshold,
             template: Record::new_zeroed(),
             records: Vec::new(),
             wanted: Vec::new(),
@@ -54,15 +57,13 @@ impl Tracer {
         self.queued = 0;
     }
 
-    pub fn end_pass(&mut self) -> &[Record] {
-        self.narrator.pass(&self.records);
+    pub fn records(&self) -> &[Record] {
         &self.records
     }
-}
 
-impl Observer for Tracer {
-    fn stops_after(&mut self, is_routed: bool) -> bool {
-        let is_wanted = !self.experts_only || is_routed;
+    /// Whether to stop after the next op. The ops since the last stop haven't run yet.
+    pub fn stops_after(&mut self, op: Tensor) -> bool {
+        let is_wanted = !self.experts_only || op.is_routed();
         self.wanted.push(is_wanted);
         self.queued += 1;
         if is_wanted {
@@ -71,27 +72,22 @@ impl Observer for Tracer {
         is_wanted || self.expected.get(self.wanted.len()) != Some(&false)
     }
 
-    fn has_run(&mut self, op: Tensor) {
+    /// Gives the op's record, if it is one that is kept.
+    pub fn has_run(&mut self, op: Tensor) -> Option<&Record> {
         let (end_ns, ran_alone) = (now_ns(), std::mem::take(&mut self.queued) == 1);
         if self.wanted.last() != Some(&true) {
-            return;
+            return None;
         }
         let mut record = self.template.clone();
         record.header.timestamp_ns = self.start_ns.into();
         if ran_alone {
             record.trailer.set_duration_ns(end_ns - self.start_ns);
         }
-        record::describe(&mut record, op, &self.offsets);
+        record::describe(&mut record, op, &self.model);
         if let Some(stats) = self.stats_threshold.and_then(|threshold| stats::of(op, threshold)) {
             record.trailer.set_stats(stats);
         }
-        self.narrator.op(&record, op);
         self.records.push(record);
+        self.records.last()
     }
-}
-
-/// Block traces use this clock too.
-fn now_ns() -> u64 {
-    let now = clock_gettime(ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

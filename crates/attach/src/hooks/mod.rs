@@ -1,0 +1,136 @@
+//! The functions that the program calls in place of ggml's. This is the only folder with `unsafe` in it.
+//!
+//! Each passes its call on outside any lock or guard of ours, so that a C++ exception goes through.
+
+#![allow(unsafe_code)]
+
+mod callback;
+#[macro_use]
+#[cfg_attr(target_os = "macos", path = "mach_o.rs")]
+#[cfg_attr(not(target_os = "macos"), path = "elf.rs")]
+mod linker;
+
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Result, anyhow};
+use tensor_trace_capture::ggml::{self, Opaque};
+
+pub use self::callback::Callback;
+use crate::context::Context;
+use crate::graph::{Graph, Kept};
+use crate::models;
+use crate::process::{end_context, guarded, with_context};
+use crate::settings::Settings;
+
+const SUCCESS: c_int = 0;
+
+#[repr(C)]
+pub struct GgufParameters {
+    no_alloc: bool,
+    context: *mut Opaque,
+}
+
+// In each of these, `real` is the function that it stands in for.
+// SAFETY, for them all: the arguments are the program's own for that function, so they are live, and
+// no other thread is using this scheduler.
+hooks! {
+    fn gguf_init_from_file(real, path: *const c_char, parameters: GgufParameters) -> Opaque {
+        let header = real(path, parameters);
+        if !header.is_null() {
+            let path = Path::new(OsStr::from_bytes(CStr::from_ptr(path).to_bytes()));
+            guarded(|settings| {
+                settings.note("attached");
+                models::note_opened(path);
+                Ok(())
+            });
+        }
+        header
+    }
+
+    fn ggml_backend_sched_reserve(real, scheduler: Opaque, graph: Opaque) -> bool {
+        let _kept = prepare(scheduler, graph);
+        real(scheduler, graph)
+    }
+
+    fn ggml_backend_sched_alloc_graph(real, scheduler: Opaque, graph: Opaque) -> bool {
+        let (found, _kept) = prepare(scheduler, graph).unzip();
+        let is_allocated = real(scheduler, graph);
+        let found = found.filter(|_| is_allocated).map(|found| (graph.addr(), found));
+        in_context(scheduler, |context, _| { context.set_graph(found); Ok(()) });
+        is_allocated
+    }
+
+    fn ggml_backend_sched_reset(real, scheduler: Opaque) -> () {
+        in_context(scheduler, |context, _| { context.set_graph(None); Ok(()) });
+        real(scheduler)
+    }
+
+    fn ggml_backend_sched_graph_compute_async(real, scheduler: Opaque, graph: Opaque) -> c_int {
+        let running = in_context(scheduler, |context, settings| context.start_pass(graph.addr(), settings));
+        let status = real(scheduler, graph);
+        if let (Some(running), SUCCESS) = (running.flatten(), status) {
+            ggml::synchronize(scheduler);
+            in_context(scheduler, |context, _| context.end_pass(running));
+        }
+        status
+    }
+
+    fn ggml_backend_sched_set_eval_callback(real, scheduler: Opaque, function: callback::Function, data: Opaque) -> () {
+        let is_chained = in_context(scheduler, |context, settings| {
+            context.callback = Callback::new(function, data);
+            Ok(settings.traces_ops)
+        });
+        match is_chained {
+            Some(true) => real(scheduler, Some(callback::in_front), ggml::first_backend(scheduler)),
+            _ => real(scheduler, function, data),
+        }
+    }
+
+    fn ggml_backend_free(real, backend: Opaque) -> () {
+        end_context(backend.addr());
+        real(backend)
+    }
+}
+
+/// A context replaces its scheduler whenever a sampler or an adapter changes, but keeps its back
+/// ends for life. So the first of those is its key.
+///
+/// # Safety
+/// `scheduler` must be live.
+unsafe fn in_context<T>(
+    scheduler: Opaque,
+    work: impl FnOnce(&mut Context, &Settings) -> Result<T>,
+) -> Option<T> {
+    static REFUSAL: OnceLock<Option<String>> = OnceLock::new();
+    guarded(|settings| {
+        let refusal = REFUSAL.get_or_init(|| {
+            settings.note("attached");
+            // SAFETY: the linker gives the functions of the ggml that the program has loaded.
+            unsafe { ggml::use_loaded(linker::find) }.err().map(|error| error.to_string())
+        });
+        if let Some(reason) = refusal {
+            return Err(anyhow!(
+                "this ggml is unknown, since {reason}; look for a later tensor-trace"
+            ));
+        }
+        // SAFETY: as the caller promises.
+        with_context(unsafe { ggml::first_backend(scheduler) }.addr(), |context| {
+            work(context, settings)
+        })
+    })
+}
+
+/// # Safety
+/// Both must be live, and the result is dropped before the graph is built anew.
+unsafe fn prepare(scheduler: Opaque, graph: Opaque) -> Option<(Graph, Kept)> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        in_context(scheduler, |context, settings| {
+            Ok(context.prepare(&Vec::from_iter(ggml::nodes(graph)), settings))
+        })
+        .flatten()
+    }
+}

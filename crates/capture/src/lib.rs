@@ -1,0 +1,14 @@
+//! From llama.cpp's graphs to rows, for the preloaded library and the recorder alike.
+//!
+//! A graph is read by its structure and not by its names, which differ among architectures and builds.
+
+pub mod cost;
+pub mod ggml;
+pub mod inputs;
+pub mod log;
+pub mod model;
+pub mod ops;
+pub mod recording;
+pub mod routers;
+pub mod sequences;
+pub mod vocabulary;

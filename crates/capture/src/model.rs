@@ -1,0 +1,96 @@
+//! What a model's files say of it. A weight's address can't tell its offset, once it is repacked.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result};
+use tensor_trace_format::gguf::{Header, Keep};
+use tensor_trace_format::recording::Shard;
+
+use crate::ggml::Tensor;
+use crate::vocabulary;
+
+#[derive(Default)]
+pub struct Model {
+    shards: Vec<Shard>,
+    /// Each weight's offset within its own shard, and its number of values.
+    weights: HashMap<Vec<u8>, (u64, u64)>,
+    texts: Vec<String>,
+    start_token: Option<u64>,
+    end_token: Option<u64>,
+}
+
+impl Model {
+    /// `first` is the model's only file, or the first of its shards.
+    pub fn read(first: &Path, keeps_texts: bool) -> Result<Self> {
+        let shard = |path: &PathBuf| {
+            let file = File::open(path)?;
+            let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let file_bytes = file.metadata()?.len();
+            let header =
+                Header::parse(BufReader::new(file), Keep::Everything).map_err(Error::msg)?;
+            anyhow::Ok(Shard { file_name, file_bytes, header })
+        };
+        let named =
+            |path: &PathBuf| shard(path).with_context(|| format!("can't read {}", path.display()));
+        Ok(Self::of(shard_paths(first).iter().map(named).collect::<Result<_>>()?, keeps_texts))
+    }
+
+    pub fn of(mut shards: Vec<Shard>, keeps_texts: bool) -> Self {
+        let mut model = Self::default();
+        if let Some(Shard { header, .. }) = shards.first_mut() {
+            model.texts = if keeps_texts { vocabulary::texts(header) } else { Vec::new() };
+            model.start_token = header.number("tokenizer.ggml.bos_token_id");
+            model.end_token = header.number("tokenizer.ggml.eos_token_id");
+            header.metadata.retain(|(key, _)| !key.starts_with("tokenizer."));
+        }
+        for Shard { header, .. } in &shards {
+            for tensor in &header.tensors {
+                let place = (header.data_start + tensor.offset, tensor.values());
+                model.weights.insert(tensor.name.clone().into_bytes(), place);
+            }
+        }
+        Self { shards, ..model }
+    }
+
+    pub fn shards(&self) -> &[Shard] {
+        &self.shards
+    }
+
+    pub fn offset_of(&self, weight: &[u8]) -> Option<u64> {
+        self.weights.get(weight).map(|(offset, _)| *offset)
+    }
+
+    /// Whether it has a weight of this name and size.
+    pub fn has(&self, tensor: Tensor) -> bool {
+        self.weights.get(tensor.name()).is_some_and(|(_, values)| *values == tensor.count() as u64)
+    }
+
+    pub fn text_of(&self, token: i32) -> Option<&str> {
+        self.texts.get(usize::try_from(token).ok()?).map(String::as_str)
+    }
+
+    /// llama.cpp warms up on the tokens that start and end a text, and tries its cache on two zeros.
+    pub fn is_warmup(&self, whole_text: &[i32]) -> bool {
+        // A header may leave them out, and SentencePiece's are then these.
+        let (start, end) =
+            (self.start_token.unwrap_or(1) as i32, self.end_token.unwrap_or(2) as i32);
+        [&[start, end][..], &[end], &[0, 0]].contains(&whole_text)
+    }
+}
+
+/// All the files of the model whose first is `model`.
+pub fn shard_paths(model: &Path) -> Vec<PathBuf> {
+    let split = || {
+        let (stem, count) = model.to_str()?.strip_suffix(".gguf")?.rsplit_once("-00001-of-")?;
+        let shard = |number| PathBuf::from(format!("{stem}-{number:05}-of-{count}.gguf"));
+        Some((1..=count.parse::<u16>().ok()?).map(shard).collect())
+    };
+    split().unwrap_or_else(|| vec![model.to_owned()])
+}
+
+pub fn layer_of(weight: &[u8]) -> Option<i16> {
+    str::from_utf8(weight).ok()?.strip_prefix("blk.")?.split('.').next()?.parse().ok()
+}

@@ -1,0 +1,127 @@
+//! Finds each layer's expert ids in a graph, and the weights that the router gives them.
+
+use anyhow::{Context, Result, ensure};
+use tensor_trace_format::recording::{Pass, Router};
+
+use crate::ggml::{Tensor, Values};
+use crate::inputs::picks_outputs;
+use crate::model::layer_of;
+
+#[derive(Default)]
+pub struct Routers {
+    found: Vec<Found>,
+    /// By ids. They may come before the op that shows those to be a router's, or after it.
+    weighings: Vec<Weighing>,
+    is_past_outputs: bool,
+}
+
+struct Found {
+    router: Router,
+    ids: Tensor,
+}
+
+/// The chosen experts' scores are picked by their ids, and then perhaps normalized and scaled.
+struct Weighing {
+    ids: Tensor,
+    latest: Tensor,
+}
+
+impl Routers {
+    /// Takes the graph's nodes in order, before the scheduler points their sources at copies. Gives
+    /// the tensor that [`Self::add_to`] may ask for, if one is complete once this node has run.
+    pub fn see(&mut self, node: Tensor) -> Option<Tensor> {
+        let first = node.source(0).filter(|_| node.is_computed())?;
+        match node.op_name() {
+            "MUL_MAT_ID" => self.see_product(first.whole(), first.lengths()[2], node.source(2)?),
+            "GET_ROWS" if picks_outputs(node) => {
+                self.is_past_outputs = true;
+                None
+            }
+            "GET_ROWS" => {
+                let ids = node
+                    .source(1)
+                    .filter(|ids| node.count() == ids.count() && self.weights(*ids).is_none())?;
+                self.weighings.push(Weighing { ids, latest: node });
+                Some(node)
+            }
+            "SOFT_MAX" | "DIV" | "SCALE" => {
+                self.weighings
+                    .iter_mut()
+                    .rfind(|weighing| weighing.latest == first.whole())?
+                    .latest = node;
+                Some(node)
+            }
+            _ => None,
+        }
+    }
+
+    /// A layer's first ids are its choice. GroveMoE derives further ones from those.
+    fn see_product(&mut self, stack: Tensor, experts: usize, ids: Tensor) -> Option<Tensor> {
+        let layer = layer_of(stack.name())?;
+        let is_adapter = stack.name().windows(6).any(|part| part == b".lora_");
+        if let Some(known) = self.found.iter_mut().rfind(|known| known.router.layer == layer) {
+            known.router.stacks += u8::from(known.ids == ids && !is_adapter);
+            return None;
+        }
+        let (experts, top_k) = (experts.try_into().ok()?, ids.lengths()[0].try_into().ok()?);
+        let router = Router {
+            layer,
+            experts,
+            top_k,
+            stacks: u8::from(!is_adapter),
+            is_for_outputs: self.is_past_outputs,
+        };
+        self.found.push(Found { router, ids });
+        Some(ids)
+    }
+
+    fn weights(&self, ids: Tensor) -> Option<Tensor> {
+        self.weighings.iter().rfind(|weighing| weighing.ids == ids).map(|weighing| weighing.latest)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    /// The most tokens that any of them routes.
+    pub fn token_count(&self) -> usize {
+        self.found.iter().map(|found| found.ids.lengths()[1]).max().unwrap_or(0)
+    }
+
+    /// Those that [`Self::add_to`] asks for.
+    pub fn tensors(&self) -> impl Iterator<Item = Tensor> {
+        self.found.iter().flat_map(|found| [Some(found.ids), self.weights(found.ids)]).flatten()
+    }
+
+    /// Adds the choices to a pass that has its tokens.
+    pub fn add_to(&self, pass: &mut Pass, mut values: impl FnMut(Tensor) -> Values) -> Result<()> {
+        let mut routers = Vec::with_capacity(self.found.len());
+        let outputs = pass.tokens.iter().filter(|token| token.is_output).count();
+        for &Found { mut router, ids } in &self.found {
+            let (layer, rows) = (router.layer, ids.lengths()[1]);
+            router.is_for_outputs =
+                rows == outputs && (router.is_for_outputs || rows != pass.tokens.len());
+            let chosen = values(ids);
+            let expected = if router.is_for_outputs { outputs } else { pass.tokens.len() };
+            ensure!(
+                chosen.integer_rows().count() == expected,
+                "layer {layer} routes {rows} rows that aren't the pass's tokens"
+            );
+            let weights = self.weights(ids).map(&mut values).unwrap_or_default();
+            for (id, weight) in
+                chosen.integers().zip(weights.floats().chain(std::iter::repeat(f32::NAN)))
+            {
+                let known = u16::try_from(id).ok().filter(|id| *id < router.experts);
+                pass.add(
+                    router,
+                    known
+                        .with_context(|| format!("layer {layer} chose {id}, which is no expert"))?,
+                    weight,
+                );
+            }
+            routers.push(router);
+        }
+        pass.routers = Some(routers);
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+"""Becomes the user's program, with the recording library preloaded.
+
+The program takes over this process, so its signals, output and exit status need no passing on.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+IS_MACOS = sys.platform == "darwin"
+PRELOAD = "DYLD_INSERT_LIBRARIES" if IS_MACOS else "LD_PRELOAD"
+LIBRARY = Path(__file__).with_name(f"libtensor_trace_attach.{'dylib' if IS_MACOS else 'so'}").absolute()
+
+
+class Refusal(Exception):
+    def __init__(self, message: str, status: int = 2) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def run(arguments: argparse.Namespace) -> None:
+    program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
+    if not program:
+        raise Refusal("name the program to record after --, as in: -- llama-server -m model.gguf")
+    if shutil.which(program[0]) is None:
+        raise Refusal(f"{program[0]} isn't a program here; give its path, or add its folder to PATH", 127)
+    if not LIBRARY.exists():
+        raise Refusal(f"{LIBRARY} is missing; install the tensor-trace wheel again")
+    make_folder(arguments.output)
+
+    prefix = arguments.output.absolute() / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    notes = Path(tempfile.mkdtemp(prefix="tensor-trace-"))
+    environment = os.environ | {
+        PRELOAD: ":".join(filter(None, [os.environ.get(PRELOAD), str(preloadable(notes))])),
+        "TENSOR_TRACE_OUTPUT": str(prefix),
+        "TENSOR_TRACE_TEXT": str(int(arguments.text)),
+        "TENSOR_TRACE_OPS": str(int(arguments.ops)),
+        "TENSOR_TRACE_NOTES": str(notes),
+    }
+    afterwards(lambda: conclude(program[0], prefix, notes))
+    # Python ignores these two, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(program[0], program, environment)
+    except OSError as error:
+        (notes / "stopped").touch()
+        raise Refusal(f"can't run {program[0]}: {error.strerror}", 126) from None
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise Refusal(f"can't record into {folder}: {error.strerror}; give -o a folder to write in") from None
+
+
+def preloadable(scratch: Path) -> Path:
+    """The loader splits its list at spaces and colons, and has no way to quote them."""
+    if not {" ", ":"} & set(str(LIBRARY)):
+        return LIBRARY
+    (link := scratch / LIBRARY.name).symlink_to(LIBRARY)
+    return link
+
+
+def afterwards(work: Callable[[], None]) -> None:
+    """Does `work` in a process that is no child of the program, once that and its children are gone."""
+    ended, alive = os.pipe()
+    if child := os.fork():
+        os.waitpid(child, 0)
+        os.close(ended)
+        os.set_inheritable(alive, True)
+        return
+    try:
+        os.setsid()
+        if os.fork() == 0:
+            for descriptor in (alive, 0, 1):
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
+            while os.read(ended, 4096):
+                pass
+            work()
+    finally:
+        os._exit(0)
+
+
+def conclude(program: str, prefix: Path, notes: Path) -> None:
+    noted = {path.name for path in notes.iterdir()}
+    shutil.rmtree(notes)
+    if "stopped" in noted:
+        return
+    if recordings := sorted(prefix.parent.glob(f"{prefix.name}-*")):
+        if not sys.stderr.isatty():
+            return
+        message = "recorded " + ", ".join(str(path) for path in recordings)
+    elif any(prefix.parent.glob(f"ops/{prefix.name}-*")):
+        message = f"only ops were recorded, since {program} ran no mixture-of-experts model"
+    elif "attached" in noted:
+        message = (
+            f"nothing was recorded, since {program} ran no pass of a mixture-of-experts model. "
+            "A dense model has no routing, but --ops traces its ops"
+        )
+    else:
+        message = (
+            f"nothing was recorded, since {program} loaded no model through a shared libggml. If it is "
+            "linked statically, use a release of llama.cpp, or build it with -DBUILD_SHARED_LIBS=ON"
+        )
+    print(f"tensor-trace: {message}", file=sys.stderr, flush=True)

@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support import llama, tiny_model
+
+
+@pytest.fixture(autouse=True)
+def weights(tmp_path, monkeypatch):
+    """Those of model.gguf, in a new working folder."""
+    monkeypatch.chdir(tmp_path)
+    tiny_model.write("model.gguf", weights := llama.ascii_weights())
+    return weights
+
+
+@pytest.fixture(scope="session")
+def watcher(tmp_path_factory):
+    """The environment that gives a program the evaluation callback of watch.c."""
+    library, headers = tmp_path_factory.mktemp("watch") / "watch.so", Path(os.environ["LLAMA"], "include")
+    llama.compile_c(Path(__file__).with_name("watch.c"), library, "-shared", "-fPIC", f"-I{headers}")
+    return {"LD_PRELOAD": str(library)}
