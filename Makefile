@@ -23,7 +23,7 @@ RECORDER_CARGO = cd crates/recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
 JDBC_VERSION := 2.0.0.1
 
 .PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
-.PHONY: attach package test_attach recorder test_recorder lint_recorder
+.PHONY: attach package test_llama recorder test_recorder lint_recorder
 .PHONY: test test_unit test_release test_debug test_versions test_linux test_browser test_clients test_corpus
 
 release:
@@ -120,16 +120,16 @@ test_recorder: recorder release $(TEST_ENV)/.ready
 	$(PYTEST) test/recorder
 
 # Needs a C compiler and software Vulkan. LLAMA and OLD_LLAMA are conda-forge's builds 9222 and 5649.
-test_attach: package $(TEST_ENV)/.ready
-	$(if $(and $(LLAMA),$(OLD_LLAMA)),,$(error usage: make test_attach LLAMA=folder OLD_LLAMA=folder))
-	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/attach
+test_llama: package $(TEST_ENV)/.ready
+	$(if $(and $(LLAMA),$(OLD_LLAMA)),,$(error usage: make test_llama LLAMA=folder OLD_LLAMA=folder))
+	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/llama_cpp
 
 test_corpus: release $(TEST_ENV)/.ready
 	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus
 
-bench: release $(SYNTH) build/env/dev/.ready $(if $(MODELS),recorder)
+bench: package $(SYNTH) build/env/dev/.ready $(if $(MODELS),recorder)
 	cargo build --locked --release -p bare-read && cp $(CARGO_OUTPUT)/release/bare-read build/
-	MODELS="$(MODELS)" build/env/dev/bin/python -m bench $(ONLY)
+	MODELS="$(MODELS)" LLAMA="$(LLAMA)" build/env/dev/bin/python -m bench $(ONLY)
 
 docs: release $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/python scripts/reference.py $(EXTENSION) > docs/reference.md

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import caches, disk, inputs, macros, recorder, report, scale, scans
+from bench import attach, caches, disk, inputs, macros, recorder, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
@@ -18,6 +18,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "report": report.run,
     "scale": scale.run,
     "inputs": inputs.run,
+    "attach": attach.run,
     "recorder": recorder.run,
 }
 

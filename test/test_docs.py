@@ -28,6 +28,7 @@ def files_of_the_examples(here):
     (here / "perf.txt").write_text(PERF_SCRIPT)
     logs.write_all(here)
     shutil.copytree(ROOT / "sample", here / "sample")
+    shutil.copytree(ROOT / "sample/chats", here / "chats")
     (here / "build/release").mkdir(parents=True)
     shutil.copy(EXTENSION, here / "build/release")
 

@@ -121,6 +121,8 @@ except duckdb.Error as error:
     print(error)
 """
     assert "use tensor_trace.connect()" in output("env/bin/python", "-c", block("python", "connect") + checks)
+    preloaded = output("env/bin/tensor-trace", "record", "-o", "chats", "--", "cat", "/proc/self/maps")
+    assert "site-packages/tensor_trace/libtensor_trace_attach.so" in preloaded
 
 
 def test_parquet_is_plain_and_gives_the_same_answers(here):

@@ -1,23 +1,12 @@
 """Stock llama.cpp programs, run through the `tensor-trace` command."""
 
-import contextlib
 import ctypes
-import json
 import os
-import socket
 import subprocess
-import sys
-import time
-import urllib.request
 from pathlib import Path
 
+from bench.server import COMMAND, ENVIRONMENT, serve
 from support import tiny_model
-from support.host import ROOT
-
-COMMAND = [sys.executable, "-m", "tensor_trace"]
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT / "build/package")}
-# A proxy of the user's has no business with loopback.
-HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def ascii_weights(experts=8):
@@ -64,42 +53,8 @@ def compile_c(source, output, *flags):
     return Path(output).absolute()
 
 
-class Server:
-    def __init__(self, process, port):
-        self.process, self.url = process, f"http://127.0.0.1:{port}"
-
-    def complete(self, prompt, tokens):
-        """The generated tokens, or a list of those for a list of prompts, which then run at once."""
-        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "return_tokens": True}
-        with HTTP.open(f"{self.url}/completion", json.dumps(body).encode(), timeout=120) as response:
-            answer = json.loads(response.read().decode(errors="replace"))
-        if isinstance(answer, dict):
-            return answer["tokens"]
-        return [one["tokens"] for one in sorted(answer, key=lambda one: one["index"])]
-
-
-@contextlib.contextmanager
-def server(*arguments, flags=("--text",), build="LLAMA", env=None, **options):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    own = ["-m", "model.gguf", "-t", 1, "-c", 1024, "--host", "127.0.0.1", "--port", port]
-    command = recorded(program("llama-server", build), *own, *arguments, flags=flags)
-    environment = ENVIRONMENT | (env or {})
-    with open("server.log", "wb") as log, subprocess.Popen(command, stderr=log, env=environment, **options) as process:
-        try:
-            running, deadline = Server(process, port), time.monotonic() + 120
-            while not is_ready(running):
-                assert process.poll() is None and time.monotonic() < deadline, Path("server.log").read_text()
-                time.sleep(0.05)
-            yield running
-        finally:
-            process.kill()
-
-
-def is_ready(running):
-    with contextlib.suppress(OSError), HTTP.open(f"{running.url}/health", timeout=5):
-        return True
-    return False
+def server(*arguments, build="LLAMA"):
+    return serve(recorded(program("llama-server", build), "-m", "model.gguf", "-t", 1, "-c", 1024, *arguments, flags=["--text"]))
 
 
 def page_out(pid, path):

@@ -47,7 +47,7 @@ def test_an_imatrix_has_the_counts_of_its_recording(db):
 def test_two_requests_at_once_are_two_sequences(db, weights, build, flags):
     prompts = [tokens_of("One prompt"), tokens_of("And another, which takes several passes")]
     with llama.server("-np", 2, "-b", 32, "-ub", 16, *flags, build=build) as server:
-        answers = server.complete(prompts, 20)
+        answers = [answer["tokens"] for answer in sorted(server.complete(prompts, 20), key=lambda answer: answer["index"])]
         assert rows(db, TEXTS) == [text(weights, *pair) for pair in zip(prompts, answers, strict=True)]
     # Only a unified cache lets one pass take both, whatever their slots and lengths.
     if flags:
@@ -59,7 +59,7 @@ def test_two_requests_at_once_are_two_sequences(db, weights, build, flags):
 def test_a_slots_next_request_is_another_sequence(db, weights):
     first, second = tokens_of("Shared start, A"), tokens_of("Shared start, and then more than the first had")
     with llama.server("-np", 1) as server:
-        answers = [server.complete(prompt, 5) for prompt in (first, second)]
+        answers = [server.complete(prompt, 5)["tokens"] for prompt in (first, second)]
     cached = len(tokens_of("Shared start, "))
     assert rows(db, TEXTS) == [text(weights, first, answers[0]), text(weights, second, answers[1], cached)]
     assert len(list(Path("chats").iterdir())) == 1
