@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import attach, caches, disk, inputs, macros, recorder, report, scale, scans
+from bench import attach, caches, disk, inputs, macros, predictions, recorder, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "scale": scale.run,
     "inputs": inputs.run,
     "attach": attach.run,
+    "predictions": predictions.run,
     "recorder": recorder.run,
 }
 

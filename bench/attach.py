@@ -8,8 +8,8 @@ from pathlib import Path
 from bench.harness import DATA, THREADS, report, same
 from bench.server import COMMAND, serve
 
-PAIRS = 100
-PROMPT = "The lighthouse keeper climbed the stairs and looked out over the sea, where a small boat was"
+PAIRS = 36
+PROMPT = "The lighthouse keeper climbed the stairs"
 TIMINGS = {"A prompt's token": "prompt_per_token_ms", "A generated token": "predicted_per_token_ms"}
 
 
@@ -32,7 +32,7 @@ def run() -> None:
         with serve(server_command(model)) as plain, serve(recorded) as ours:
             # Short requests in pairs, each first in turn, so that a slow moment falls on both alike.
             for order in [1, -1] * (PAIRS // 2):
-                pair = [server.complete(PROMPT, 6, cache_prompt=False) for server in [plain, ours][::order]][::order]
+                pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][::order]
                 same("the recorded text", pair[1]["tokens"], pair[0]["tokens"])
                 pairs.append(pair)
         shutil.rmtree(folder)

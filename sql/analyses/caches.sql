@@ -1,68 +1,41 @@
 -- Expert and cache research
--- Needs: base/parameters, model/routing
+-- Needs: base/parameters, analyses/simulation
 
--- One row per policy and cache size. A key is one expert's slice of one weight, and an input that
--- doesn't name the weights is taken to have three. Keys come in the order of reading, and the cache
--- starts empty. `slots` is a list, by default ten sizes from half of one token's working set to all
--- keys, the same for all runs of a call. `policies` is by default all that [Cache policies](caches.md) defines. `scope := 'layer'`
--- gives each layer a cache of that size.
+-- One row per policy and cache size. `slots` is a list, by default ten sizes from half of one token's
+-- working set to all keys, the same for all runs of a call. [Caches](caches.md) defines the policies
+-- and the other parameters. In short: `scope := 'layer'` gives each layer a cache of that size,
+-- `unit := 'expert'` caches whole experts and not slices, and `hold` spares those that a layer is using.
+-- `after_prompt`, `train` and `folds` say what is replayed or learnt from first, and isn't scored.
+-- `prefetch` is `'previous_token'` or `'previous_layer'`, and `predictions` is routing with your own guesses.
 -- - run, policy, slots: the simulation.
 -- - accesses, hits, hit_rate: over all its caches, first uses included.
 -- - experts_complete: false where some accesses weren't logged.
--- Example: FROM tt.cache_simulation('tensor_trace.bin', slots := [500, 1000], policies := ['lru', 'belady'])
-CREATE MACRO tt.main.cache_simulation(trace, slots := NULL, policies := NULL, scope := 'global', passes := NULL) AS TABLE
-WITH _tt_requests AS (
-    SELECT
-        run, if(scope = 'layer', layer_id, 0) AS cache_id, pass_id, turn, layer_id, stacks,
-        flatten(list_transform(list_sort(list(struct_pack(step, expert_ids)), 'ASC'), lambda token: token.expert_ids)) AS batch_ids,
-        bool_and(experts_complete) AS is_complete
-    FROM tt.main._routing(trace, passes)
-    WHERE len(stacks) > 0 AND tt.main._require(scope IN ('global', 'layer'), $$scope must be 'global' or 'layer'$$)
-    GROUP BY ALL
-),
-_tt_request_keys AS (
-    SELECT
-        *,
-        -- A batch reads an expert once.
-        list_filter(batch_ids, lambda id, place: list_position(batch_ids, id) = place) AS ids,
-        flatten(list_transform(stacks, lambda stack: list_transform(ids, lambda id: stack * 65536 + id))) AS keys
+-- - first_uses: the misses of keys that nothing had asked for before.
+-- - steady_hit_rate: of the other accesses.
+-- - recall: the share of the chosen experts that were guessed. This and the next two need a prefetcher.
+-- - prefetch_hits, wasted_prefetches: the misses that a prefetch served, and the prefetches that weren't used.
+-- - fold, mean_hit_rate, hit_rate_spread: with `folds`, the run's, and the mean and standard deviation of
+--   all folds' hit rates.
+-- Example: FROM tt.cache_simulation('tensor_trace.bin', slots := [12], policies := ['lru', 'belady'], scope := 'layer', unit := 'expert', hold := true)
+CREATE MACRO tt.main.cache_simulation(
+    trace, slots := NULL, policies := NULL, scope := 'global', passes := NULL, unit := 'slice', hold := false, after_prompt := false,
+    train := NULL, folds := NULL, prefetch := NULL, predictions := NULL
+) AS TABLE
+WITH _tt_requests AS MATERIALIZED (FROM tt.main._requests_of_routing(trace, '', tt.main._replayed(passes, after_prompt))),
+_tt_runs AS (
+    SELECT run, run_number, bool_and(experts_complete) AS is_complete
     FROM _tt_requests
-),
-_tt_pass_keys AS (
-    SELECT run, cache_id, pass_id, flatten(list(keys ORDER BY turn ASC, layer_id ASC)) AS keys, bool_and(is_complete) AS is_complete
-    FROM _tt_request_keys
-    GROUP BY ALL
-),
-_tt_caches AS MATERIALIZED (
-    SELECT
-        run,
-        flatten(list(keys ORDER BY pass_id ASC)) AS log,
-        max(list_unique(keys)) AS pass_keys,
-        bool_and(is_complete) AS is_complete
-    FROM _tt_pass_keys
-    GROUP BY run, cache_id
-),
-_tt_sizes AS (
-    SELECT if(slots IS NULL,
-        -- Three below one pass's working set, that set, and six more up to all keys.
-        list_distinct(
-            list_transform([0.5, 0.75, 0.9], lambda part: greatest(1, floor(part * most_in_pass))::BIGINT)
-            || list_transform(range(7), lambda step: round(most_in_pass * pow(all_keys / most_in_pass, step / 6))::BIGINT)),
-        _tt_amounts(tt.main._list(slots), 'slots')) AS sizes
-    FROM (SELECT max(pass_keys) AS most_in_pass, max(list_unique(log)) AS all_keys FROM _tt_caches)
-    -- A sweep of nothing checks both lists.
-    WHERE tt.main._require(len(_tt_sweep([], NULL, policies, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots'))) > 0, '')
-),
-_tt_results AS (
-    SELECT run, len(log) AS cache_accesses, is_complete, unnest(_tt_sweep(log, NULL, policies, sizes), recursive := true)
-    FROM _tt_caches, _tt_sizes
+    WHERE tt.main._require(len(_tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')) > 0, '')
+    GROUP BY run, run_number
 )
 SELECT
-    run, policy, slot_count AS slots,
-    sum(cache_accesses)::BIGINT AS accesses,
-    sum(r.hits)::BIGINT AS hits,
-    sum(r.hits) / sum(cache_accesses) AS hit_rate,
-    bool_and(is_complete) AS experts_complete
-FROM _tt_results AS r
-GROUP BY run, policy, slot_count
+    run, policy, slot_count AS slots, accesses, hits, hits / accesses AS hit_rate, is_complete AS experts_complete,
+    first_uses, hits / nullif(accesses - first_uses, 0) AS steady_hit_rate,
+    recall, prefetch_hits, wasted_prefetches, fold, mean_hit_rate, hit_rate_spread
+FROM tt.main._simulation(
+    '_tt_requests', 'tt.main._requests_of_routing', '',
+    if(slots IS NULL, NULL, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')), NULL, NULL, train, predictions,
+    {'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'after_prompt': after_prompt, 'folds': folds, 'prefetch': prefetch})
+JOIN _tt_runs USING (run_number)
+WHERE accesses > 0
 ORDER BY run ASC, policy ASC, slot_count ASC;

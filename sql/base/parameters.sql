@@ -5,7 +5,7 @@
 --   A file calls only the files that it names, which lie in its own layer or a lower one. From the
 --     lowest, the layers are base, inputs, model, analyses, pictures and guide.
 --   CTE names start with _tt_, since a macro's CTE hides a user's table of the same name. One that
---     holds ops and is passed as a trace ends with _ops.
+--     is passed as a trace ends with its form: _ops, _routing or _counts.
 --   A column that is named like a parameter is qualified, or the parameter replaces it.
 --   Every sort key has ASC or DESC, since users can change the default.
 --   A scan under a window is MATERIALIZED: DuckDB 2.0 may make a self-join of it, and scan twice.
@@ -39,3 +39,11 @@ if(passes IS NULL, kind = if(has_decode, 'decode', 'prompt'), list_contains(tt.m
 -- all threads to materialize it.
 CREATE MACRO tt.main._in_any_order() AS TABLE
 SELECT DISTINCT range AS _tt_any_order FROM range(1);
+
+-- One size in bytes, which may have a unit. NULL stays NULL.
+CREATE MACRO tt.main._size(value, parameter) AS
+if(value IS NULL, NULL, _tt_amounts([coalesce(value::VARCHAR, '0')], parameter)[1]);
+
+-- The rows of a call that `query` is given as text, which is planned only if its input was given.
+CREATE MACRO tt.main._if_given(value, call) AS TABLE
+FROM query(if(value IS NULL, 'SELECT NULL AS run WHERE false', 'FROM ' || call));

@@ -46,9 +46,8 @@ pub fn keys<T: FromIterator<i64>>(lists: &Input, row: usize) -> Result<Option<T>
     numbers.map(Some).ok_or_else(|| Error::new("a cache key is NULL; filter those out of the list"))
 }
 
-pub fn slot_count(slots: i64) -> Result<usize> {
-    usize::try_from(slots)
-        .map_err(|_| Error::new(format!("slots is {slots}; it can't be negative")))
+pub fn slot_count(slots: i64) -> Result<u64> {
+    u64::try_from(slots).map_err(|_| Error::new(format!("slots is {slots}; it can't be negative")))
 }
 
 /// A value as the user would have typed it.

@@ -3,11 +3,27 @@
 use foldhash::HashSet;
 use serde::Deserialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Span {
     pub shard: i64,
     pub offset_start: i64,
     pub offset_end: i64,
+}
+
+impl Span {
+    pub(super) fn len(self) -> u64 {
+        self.offset_end.abs_diff(self.offset_start)
+    }
+
+    /// `plan` must be [`merged`].
+    pub fn is_within(self, plan: &[Self]) -> bool {
+        let after = plan.partition_point(|span| {
+            (span.shard, span.offset_start) <= (self.shard, self.offset_start)
+        });
+        plan[..after]
+            .last()
+            .is_some_and(|span| span.shard == self.shard && self.offset_end <= span.offset_end)
+    }
 }
 
 /// Takes each candidate that still fits, in the order given. Memory is locked in whole pages, so
@@ -33,13 +49,18 @@ pub fn choose(candidates: &[Span], budget_bytes: i64, page_bytes: i64) -> Vec<Sp
             });
         }
     }
-    chosen.sort_unstable();
-    chosen.dedup_by(|next, open| {
+    merged(chosen)
+}
+
+/// Sorted, and joined where they touch.
+pub fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_unstable();
+    spans.dedup_by(|next, open| {
         let touches = next.shard == open.shard && next.offset_start <= open.offset_end;
         if touches {
             open.offset_end = open.offset_end.max(next.offset_end);
         }
         touches
     });
-    chosen
+    spans
 }

@@ -51,3 +51,22 @@ def test_a_pin_plan_serves_what_it_says(db):
         JOIN plan ON plan.offset_start <= a.offset_start AND a.offset_end <= plan.offset_end"""
     claimed = one(db, "SELECT DISTINCT plan_read_share, plan_test_read_share FROM plan")
     assert claimed == pytest.approx((one(db, served, GRANITE, model), one(db, served, story, model)))
+
+
+def test_whole_experts_in_each_layer(db):
+    sql = "SELECT hits, accesses FROM tt.cache_simulation(?, [12], ?, 'layer', unit := 'expert', {})"
+    assert one(db, sql.format("hold := false"), GRANITE, "lru") == (9262, 19_008)
+    assert one(db, sql.format("hold := true"), GRANITE, "lru") == (11_127, 19_008)
+    for name, tokens in (("early", "<= 49"), ("late", "> 49")):
+        db.execute(f"CREATE TABLE {name} AS FROM tt.routing('{GRANITE}') WHERE token_id {tokens}")
+    assert one(db, sql.format("train := 'early'"), "late", "static") == (6829, 9600)
+
+
+def test_on_experts_alone_pinning_loses_to_lru(db):
+    arguments = [GRANITE, "models/granite-f16.gguf", "1.6 GB"]
+    plan = "SELECT DISTINCT plan_test_read_share, plan_test_expert_share FROM tt.pin_plan(?, ?, ?, test := ?)"
+    whole, experts = one(db, plan, *arguments, "traces/granite-story.bin.zst")
+    # A pass reads 576 slices of 1 MiB, and the plan has all else.
+    assert whole == pytest.approx(1 - (1 - experts) * 576 * 2**20 / 858_992_640, abs=1e-4)
+    lru = "SELECT hit_rate FROM tt.ram_budget('traces/granite-story.bin.zst', ?, ?, 'lru')"
+    assert experts < one(db, lru, *arguments[1:]) < whole

@@ -45,3 +45,11 @@ def test_the_phone_runs(db, name, expected):
     db.execute(RECIPES["route.csv"].replace("route.csv", f"routing/phone/{name}.route.csv.zst"))
     assert one(db, "SELECT max(token_count), sum(selections) FROM tt.routing_summary('routed')") == expected
     assert rows(db, "FROM tt.diagnose('routed') WHERE severity <> 'note'") == []
+
+
+@pytest.mark.parametrize(("name", "slots", "hits"), [("qwen", 1460, 29_597), ("gptoss", 237, 2066)])
+def test_the_phone_engines_hits(db, name, slots, hits):
+    db.execute(RECIPES["route.csv"].replace("route.csv", f"routing/phone/{name}.route.csv.zst"))
+    sql = f"SELECT hit_rate, accesses FROM tt.cache_simulation('routed', [{slots}], 'lru', unit := 'expert', hold := true, after_prompt := true)"
+    rate, accesses = one(db, sql)
+    assert rate == pytest.approx(hits / accesses, abs=0.005)

@@ -10,11 +10,9 @@ import pytest
 
 from support import llama, tiny_model
 from support.host import one, rows
-from support.llama import completion, program, recorded, run
+from support.llama import VULKAN, completion, program, recorded, run
 from support.tiny_model import LAYERS, first_routing, tokens_of
 
-ARCHITECTURES = ["deepseek2", "gemma4-lookup", "glm4moe", "grovemoe", "nemotron_h_moe", "qwen35moe", "qwen3moe", "top20"]
-VULKAN = {"GGML_VK_VISIBLE_DEVICES": "0"}
 TEXTS = """SELECT list(vocab_id ORDER BY token_id), list(position ORDER BY token_id), count(*) FILTER (pass_kind = 'prompt'),
         list(expert_ids ORDER BY token_id)
     FROM read_routing('chats') WHERE layer_id = 0 AND pass_kind <> 'warmup' GROUP BY run, sequence_id ORDER BY 3, 1"""
@@ -98,7 +96,7 @@ def test_vulkan_gives_the_cpus_ids_and_positions(db, offload):
     assert rows(db, "SELECT code FROM tt.diagnose('vulkan/ops', 'model.gguf') WHERE severity <> 'note'") == []
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", tiny_model.ARCHITECTURES)
 def test_each_architecture_gives_what_a_callback_sees(db, watcher, name):
     tiny_model.fill(Path(os.environ["CORPUS"], "architectures", f"{name}.gguf"), "filled.gguf")
     bench = [program("llama-bench"), "-m", "filled.gguf", "-p", 0, "-n", 0, "-pg", "6,5", "-r", 1, "-t", 1, "--no-warmup"]

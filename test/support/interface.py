@@ -23,6 +23,8 @@ ARGUMENTS = {
     "stacks": "'small.bin'",
 }
 
+NEEDED_TOO = {"tt.predict_speed": ["[3000]", "'1 GB/s'", "10"]}
+
 
 def parameters(signature):
     """Each parameter's name, and whether it is required."""
@@ -34,7 +36,8 @@ def call(signature, **given):
     """A query that passes the required parameters."""
     arguments = ARGUMENTS | {"path": "'small.bin'"} | {name: repr(value) for name, value in given.items()}
     required = [arguments[name] for name, is_required in parameters(signature) if is_required]
-    return f"FROM {signature.split('(')[0]}({', '.join(required)})"
+    name = signature.split("(")[0]
+    return f"FROM {name}({', '.join(required + NEEDED_TOO.get(name, []))})"
 
 
 def describe(db, name):

@@ -8,6 +8,9 @@ from pathlib import Path
 from bench.server import COMMAND, ENVIRONMENT, serve
 from support import tiny_model
 
+# llama.cpp passes a software device over unless it is named.
+VULKAN = {"GGML_VK_VISIBLE_DEVICES": "0"}
+
 
 def ascii_weights(experts=8):
     """A server fails a request whose answer isn't UTF-8, so only ASCII gets a high score."""

@@ -92,16 +92,36 @@ impl Model {
     }
 
     pub fn gguf_header(&self) -> Vec<u8> {
+        const UINT32: u32 = 4;
         const STRING: u32 = 8;
+        const NUMBERS: [(&str, u32); 11] = [
+            ("block_count", 24),
+            ("context_length", 131_072),
+            ("embedding_length", 2880),
+            ("feed_forward_length", 2880),
+            ("attention.head_count", 64),
+            ("attention.head_count_kv", 8),
+            ("attention.key_length", 64),
+            ("attention.value_length", 64),
+            ("attention.sliding_window", 128),
+            ("expert_count", 32),
+            ("expert_used_count", 4),
+        ];
         let text = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
         let metadata =
             [("general.architecture", "gpt-oss"), ("general.name", "synthetic gpt-oss-20b")];
         let mut header = [&b"GGUF"[..], &3u32.to_le_bytes()].concat();
         header.extend(
-            [self.tensors.len(), metadata.len()].iter().flat_map(|n| (*n as u64).to_le_bytes()),
+            [self.tensors.len(), metadata.len() + NUMBERS.len()]
+                .iter()
+                .flat_map(|n| (*n as u64).to_le_bytes()),
         );
         for (key, value) in metadata {
             header.extend([text(key), STRING.to_le_bytes().to_vec(), text(value)].concat());
+        }
+        for (key, value) in NUMBERS {
+            header.extend(text(&format!("gpt-oss.{key}")));
+            header.extend([UINT32, value].iter().flat_map(|word| word.to_le_bytes()));
         }
         for tensor in &self.tensors {
             header.extend(text(&tensor.name));

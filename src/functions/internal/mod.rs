@@ -1,8 +1,10 @@
 //! What the macros are built on. These names start with `_tt_`, and may change.
 
 mod caches;
+mod context_memory;
 mod help;
 mod pictures;
+mod pins;
 mod ranges;
 mod routing;
 mod sources;
@@ -24,11 +26,13 @@ const SCALARS: &[&[ScalarFunction]] = &[
     routing::ALL,
     weight_reads::ALL,
     caches::ALL,
+    pins::ALL,
     pictures::ALL,
 ];
 
 pub fn register(connection: &RawConnection) -> Result<()> {
     connection.register_table::<Reading<help::ListHelp>>()?;
+    connection.register_table::<Reading<context_memory::ContextMemory>>()?;
     connection.register_table::<FoldedOps>()?;
     connection.register_table::<routing::ScanRouting>()?;
     connection.register_table::<Reading<routing::ScanArrays>>()?;

@@ -1,10 +1,12 @@
 //! `cache_hits(keys, policy, slots)`.
 
 use super::Documented;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::functions::arguments::{keys, slot_count};
 use crate::host::{Input, RowFunction, SqlType};
-use crate::simulation::eviction::{Log, Policy};
+use crate::simulation::policy::Policy;
+use crate::simulation::replay;
+use crate::simulation::workload::Workload;
 
 pub struct CacheHits;
 
@@ -19,9 +21,14 @@ impl RowFunction for CacheHits {
 
     fn of_row(arguments: &[Input], row: usize) -> Result<Option<i64>> {
         let policy = arguments[1].text(row).map(str::parse::<Policy>).transpose()?;
+        if let Some(Policy::Static | Policy::PageCache { .. }) = policy {
+            return Err(Error::new(
+                "the policies static and page_cache need more than keys; use tt.ram_budget",
+            ));
+        }
         let slots = arguments[2].bigint(row).map(slot_count).transpose()?;
-        let log: Option<Log> = keys(&arguments[0], row)?;
-        let hits = |(log, (policy, slots)): (Log, _)| log.replay(policy, slots, drop) as i64;
+        let log: Option<Workload> = keys(&arguments[0], row)?;
+        let hits = |(log, (policy, slots)): (Workload, _)| replay::hits(&log, policy, slots) as i64;
         Ok(log.zip(policy.zip(slots)).map(hits))
     }
 }

@@ -1,8 +1,8 @@
 //! The adaptive replacement cache of Megiddo and Modha. It splits its slots between keys used once
 //! and keys used again, and moves the split when a key that it recently evicted comes back.
 
-use super::queues::Queues;
-use super::{Cache, Key};
+use super::queues::any;
+use super::{Eviction, Key, Queues};
 
 const RECENT: usize = 0;
 const FREQUENT: usize = 1;
@@ -14,11 +14,13 @@ pub struct Arc {
     /// The size that the recent queue should have.
     target: f64,
     queues: Queues,
+    /// The ghosts that the last request was found among, if any.
+    returns_from: Option<usize>,
 }
 
 impl Arc {
     pub fn new(slots: usize, keys: usize) -> Self {
-        Self { slots, target: 0.0, queues: Queues::new(keys) }
+        Self { slots, target: 0.0, queues: Queues::new(keys), returns_from: None }
     }
 
     fn adapt_to(&mut self, ghosts: usize) {
@@ -31,45 +33,42 @@ impl Arc {
         };
         self.target = (self.target + step).clamp(0.0, self.slots as f64);
     }
-
-    fn evict(&mut self, ties_evict_recent: bool) {
-        let recent = self.queues.len(RECENT) as f64;
-        let is_over = recent > self.target || (ties_evict_recent && recent == self.target);
-        if (recent > 0.0 && is_over) || self.queues.len(FREQUENT) == 0 {
-            self.queues.shift(RECENT, RECENT_GHOSTS);
-        } else {
-            self.queues.shift(FREQUENT, FREQUENT_GHOSTS);
-        }
-    }
-
-    fn make_room_for_new_key(&mut self) {
-        let [recent, frequent, recent_ghosts, frequent_ghosts] =
-            std::array::from_fn(|queue| self.queues.len(queue));
-        if recent == self.slots {
-            self.queues.pop(RECENT);
-        } else if recent + frequent == self.slots {
-            if recent + recent_ghosts >= self.slots {
-                self.queues.pop(RECENT_GHOSTS);
-            } else if recent_ghosts + frequent_ghosts >= self.slots {
-                self.queues.pop(FREQUENT_GHOSTS);
-            }
-            self.evict(false);
-        }
-    }
 }
 
-impl Cache for Arc {
-    fn access(&mut self, key: Key) -> bool {
-        let queue = self.queues.queue_of(key);
-        match queue {
-            Some(RECENT | FREQUENT) => {}
-            Some(ghosts) => {
-                self.adapt_to(ghosts);
-                self.evict(ghosts == FREQUENT_GHOSTS);
-            }
-            None => self.make_room_for_new_key(),
+impl Eviction for Arc {
+    fn request(&mut self, key: Key, is_hit: bool) {
+        self.returns_from = self.queues.queue_of(key).filter(|_| !is_hit);
+        if is_hit {
+            self.queues.push(FREQUENT, key);
+        } else if let Some(ghosts) = self.returns_from {
+            self.adapt_to(ghosts);
         }
-        self.queues.push(if queue.is_some() { FREQUENT } else { RECENT }, key);
-        matches!(queue, Some(RECENT | FREQUENT))
+    }
+
+    fn evict(&mut self, may_go: impl Fn(Key) -> bool) -> Option<Key> {
+        let [recent, _, recent_ghosts, frequent_ghosts] =
+            std::array::from_fn(|queue| self.queues.len(queue));
+        if self.returns_from.is_none() {
+            if recent >= self.slots {
+                return self
+                    .queues
+                    .pop(RECENT, &may_go)
+                    .or_else(|| self.queues.pop(FREQUENT, &may_go));
+            } else if recent + recent_ghosts >= self.slots {
+                self.queues.pop(RECENT_GHOSTS, any);
+            } else if recent_ghosts + frequent_ghosts >= self.slots {
+                self.queues.pop(FREQUENT_GHOSTS, any);
+            }
+        }
+        let ties_evict_recent = self.returns_from == Some(FREQUENT_GHOSTS);
+        let is_over =
+            recent as f64 > self.target || (ties_evict_recent && recent as f64 == self.target);
+        let [first, second] = if is_over { [RECENT, FREQUENT] } else { [FREQUENT, RECENT] };
+        let mut leave = |queue| self.queues.shift(queue, queue + RECENT_GHOSTS, &may_go);
+        leave(first).or_else(|| leave(second))
+    }
+
+    fn admit(&mut self, key: Key) {
+        self.queues.push(if self.returns_from.is_some() { FREQUENT } else { RECENT }, key);
     }
 }

@@ -3,54 +3,59 @@
 
 use std::collections::BinaryHeap;
 
-use super::{Cache, Key, Log};
+use super::{Eviction, Key};
 
-const NEVER: usize = usize::MAX;
-
-pub struct Belady {
-    free_slots: usize,
+pub struct Belady<'a> {
+    requests: &'a [Key],
+    /// How many requests have come.
     now: usize,
+    /// For each request, when its key comes next. Past the last, each key has a time of its own.
     next_use: Vec<usize>,
-    /// For each access to come, whether its key is being held for it.
-    is_held: Vec<bool>,
-    /// The next use of each held key. Uses that have passed stay in it, below all of those.
-    held_until: BinaryHeap<usize>,
+    /// The next use of each cached key. Uses that have passed stay in it, below all of those.
+    due: BinaryHeap<usize>,
 }
 
-impl Belady {
-    pub fn new(slots: usize, log: &Log) -> Self {
-        let (mut upcoming, mut next_use) = (vec![NEVER; log.distinct], vec![NEVER; log.keys.len()]);
-        for (now, key) in log.keys.iter().enumerate().rev() {
+impl<'a> Belady<'a> {
+    pub fn new(requests: &'a [Key], keys: usize) -> Self {
+        let mut upcoming = Vec::from_iter(requests.len()..requests.len() + keys);
+        let mut next_use = vec![0; requests.len()];
+        for (now, key) in requests.iter().enumerate().rev() {
             next_use[now] = std::mem::replace(&mut upcoming[*key as usize], now);
         }
-        let is_held = vec![false; next_use.len()];
-        Self { free_slots: slots, now: 0, next_use, is_held, held_until: BinaryHeap::new() }
+        Self { requests, now: 0, next_use, due: BinaryHeap::new() }
     }
 
-    fn mark(&mut self, at: usize, is_held: bool) {
-        if at != NEVER {
-            self.is_held[at] = is_held;
-        }
+    fn key_at(&self, time: usize) -> Key {
+        self.requests.get(time).copied().unwrap_or_else(|| (time - self.requests.len()) as Key)
     }
 }
 
-impl Cache for Belady {
-    fn access(&mut self, _: Key) -> bool {
-        let (now, is_hit) = (self.now, self.is_held[self.now]);
+impl Eviction for Belady<'_> {
+    fn request(&mut self, key: Key, is_hit: bool) {
+        self.now += 1;
         if is_hit {
             // Sheds the passed uses now and then, to keep the heap shallow.
-            if self.held_until.len() == self.held_until.capacity() {
-                self.held_until.retain(|at| *at > now);
-                self.held_until.reserve(self.held_until.len());
+            if self.due.len() == self.due.capacity() {
+                self.due.retain(|time| *time >= self.now);
+                self.due.reserve(self.due.len());
             }
-        } else if self.free_slots > 0 {
-            self.free_slots -= 1;
-        } else if let Some(furthest) = self.held_until.pop() {
-            self.mark(furthest, false);
+            self.admit(key);
         }
-        self.held_until.push(self.next_use[now]);
-        self.mark(self.next_use[now], true);
-        self.now += 1;
-        is_hit
+    }
+
+    fn evict(&mut self, may_go: impl Fn(Key) -> bool) -> Option<Key> {
+        let (mut spared, mut leaving) = (Vec::new(), None);
+        while leaving.is_none()
+            && let Some(time) = self.due.pop().filter(|time| *time >= self.now)
+        {
+            leaving = Some(self.key_at(time)).filter(|key| may_go(*key));
+            spared.extend(leaving.is_none().then_some(time));
+        }
+        self.due.extend(spared);
+        leaving
+    }
+
+    fn admit(&mut self, _: Key) {
+        self.due.push(self.next_use[self.now - 1]);
     }
 }

@@ -1,18 +1,17 @@
 //! Evicts the key with the fewest uses since it came in, and of those the least recently used.
 
-use super::queues::Queues;
-use super::{Cache, Key};
+use super::{Eviction, Key, Queues};
 
 pub struct Lfu {
-    free_slots: usize,
     /// A queue for each count.
     by_count: Queues,
+    /// No key has a lower count.
     lowest_count: usize,
 }
 
 impl Lfu {
-    pub fn new(slots: usize, keys: usize) -> Self {
-        Self { free_slots: slots, by_count: Queues::new(keys), lowest_count: 1 }
+    pub fn new(keys: usize) -> Self {
+        Self { by_count: Queues::new(keys), lowest_count: 1 }
     }
 
     pub fn holds(&self, key: Key) -> bool {
@@ -29,20 +28,21 @@ impl Lfu {
     }
 }
 
-impl Cache for Lfu {
-    fn access(&mut self, key: Key) -> bool {
-        let count = self.by_count.queue_of(key);
-        if count.is_none() {
-            match self.free_slots.checked_sub(1) {
-                Some(rest) => self.free_slots = rest,
-                None => drop(self.by_count.pop(self.lowest_count)),
-            }
-            self.lowest_count = self.lowest_count.min(1);
+impl Eviction for Lfu {
+    fn request(&mut self, key: Key, _: bool) {
+        if let Some(count) = self.by_count.queue_of(key) {
+            self.by_count.push(count + 1, key);
         }
-        self.by_count.push(count.unwrap_or(0) + 1, key);
-        if self.by_count.len(self.lowest_count) == 0 {
-            self.lowest_count += 1;
-        }
-        count.is_some()
+    }
+
+    fn evict(&mut self, may_go: impl Fn(Key) -> bool) -> Option<Key> {
+        let end = self.by_count.count();
+        self.lowest_count = (self.lowest_count..end).find(|count| self.by_count.len(*count) > 0)?;
+        (self.lowest_count..end).find_map(|count| self.by_count.pop(count, &may_go))
+    }
+
+    fn admit(&mut self, key: Key) {
+        self.lowest_count = self.lowest_count.min(1);
+        self.by_count.push(1, key);
     }
 }

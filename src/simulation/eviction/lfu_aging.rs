@@ -1,7 +1,6 @@
 //! LFU whose counts halve at a fixed period, so that a key that was once hot can leave.
 
-use super::lfu::Lfu;
-use super::{Cache, Key};
+use super::{Eviction, Key, Lfu};
 
 pub struct LfuAging {
     lfu: Lfu,
@@ -16,7 +15,7 @@ impl LfuAging {
     pub fn new(slots: usize, keys: usize, period_per_slot: f64) -> Self {
         let period = ((period_per_slot * slots as f64).round() as usize).max(1);
         Self {
-            lfu: Lfu::new(slots, keys),
+            lfu: Lfu::new(keys),
             period,
             accesses: 0,
             last_use: vec![0; keys],
@@ -25,18 +24,25 @@ impl LfuAging {
     }
 }
 
-impl Cache for LfuAging {
-    fn access(&mut self, key: Key) -> bool {
-        let is_hit = self.lfu.access(key);
-        self.accesses += 1;
-        self.last_use[key as usize] = self.accesses;
-        self.candidates.extend((!is_hit).then_some(key));
+impl Eviction for LfuAging {
+    fn request(&mut self, key: Key, is_hit: bool) {
         if self.accesses.is_multiple_of(self.period) {
             self.candidates.retain(|key| self.lfu.holds(*key));
             self.candidates.sort_unstable_by_key(|key| self.last_use[*key as usize]);
             self.candidates.dedup();
             self.lfu.halve_counts(&self.candidates);
         }
-        is_hit
+        self.accesses += 1;
+        self.last_use[key as usize] = self.accesses;
+        self.lfu.request(key, is_hit);
+    }
+
+    fn evict(&mut self, may_go: impl Fn(Key) -> bool) -> Option<Key> {
+        self.lfu.evict(may_go)
+    }
+
+    fn admit(&mut self, key: Key) {
+        self.candidates.push(key);
+        self.lfu.admit(key);
     }
 }

@@ -45,9 +45,19 @@ impl Queues {
         self.queues.get(queue).map_or(0, |queue| queue.len as usize)
     }
 
+    /// One more than the highest queue that has been used.
+    pub fn count(&self) -> usize {
+        self.queues.len()
+    }
+
+    /// The oldest key of the queue that fits.
     #[inline]
-    pub fn oldest(&self, queue: usize) -> Option<Key> {
-        self.queues.get(queue).map(|queue| queue.oldest).filter(|key| *key != NONE)
+    pub fn oldest(&self, queue: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
+        let mut key = self.queues.get(queue)?.oldest;
+        while key != NONE && !fits(key) {
+            key = self.nodes[key as usize].newer;
+        }
+        (key != NONE).then_some(key)
     }
 
     /// Makes `key` the newest of `queue`, wherever it was.
@@ -64,16 +74,14 @@ impl Queues {
     }
 
     #[inline]
-    pub fn pop(&mut self, queue: usize) -> Option<Key> {
-        self.oldest(queue).inspect(|key| self.remove(*key))
+    pub fn pop(&mut self, queue: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
+        self.oldest(queue, fits).inspect(|key| self.remove(*key))
     }
 
-    /// Moves the oldest key of one queue to another.
+    /// Moves the oldest key of one queue that fits to another.
     #[inline]
-    pub fn shift(&mut self, from: usize, to: usize) {
-        if let Some(key) = self.oldest(from) {
-            self.push(to, key);
-        }
+    pub fn shift(&mut self, from: usize, to: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
+        self.oldest(from, fits).inspect(|key| self.push(to, *key))
     }
 
     #[inline]
@@ -87,4 +95,9 @@ impl Queues {
         *len -= 1;
         self.nodes[key as usize].queue = NONE;
     }
+}
+
+/// For where every key fits.
+pub fn any(_: Key) -> bool {
+    true
 }

@@ -66,6 +66,10 @@ const FORMS: &[Form] = &[
         more_columns: &[("traced_offset", BigInt)],
         ..not_a_run("map", "map", "read_memory_map")
     },
+    Form {
+        more_columns: &[("shard", BigInt), ("offset_start", BigInt), ("offset_end", BigInt)],
+        ..not_a_run("plan", "pin", "tt.pin_plan")
+    },
     not_a_run("statistics", "trace", "read_activation_stats"),
     not_a_run("events", "events", "read_buffer_events"),
     not_a_run("blktrace", "blktrace", "read_blktrace"),

@@ -57,9 +57,20 @@ pub const ON_FILES: &[ScalarFunction<RunOnFiles>] = &[
 ];
 
 /// The parameters that may name a table.
-const INPUTS: [&str; 10] = [
-    "trace", "map", "before", "after", "test", "baseline", "stacks", "events", "blktrace",
+const INPUTS: [&str; 13] = [
+    "trace",
+    "map",
+    "before",
+    "after",
+    "test",
+    "baseline",
+    "stacks",
+    "events",
+    "blktrace",
     "extents",
+    "train",
+    "predictions",
+    "pin",
 ];
 
 /// The CTE through which a public macro's helpers reach this parameter, if it is an input.

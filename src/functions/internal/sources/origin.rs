@@ -115,7 +115,8 @@ impl Origin {
             Self::Table { has_recordings: true, .. } => Some("routing"),
             // The macros' own CTEs say so in their names.
             Self::Table { given, .. } => {
-                (given.starts_with("_tt_") && given.ends_with("_ops")).then_some("ops")
+                let last_word = given.strip_prefix("_tt_")?.rsplit('_').next()?;
+                Form::named(last_word).ok().filter(|form| form.is_run()).map(|form| form.name)
             }
             Self::Text { .. } => None,
         }
@@ -126,7 +127,9 @@ impl Origin {
         match self {
             Self::Nothing => "(SELECT NULL WHERE false)".to_owned(),
             Self::Files { paths, .. } => format!("{}({paths})", form.reader),
-            Self::Text { paths, .. } if !form.is_run() => format!("{}({paths})", form.reader),
+            Self::Text { paths, .. } if !form.is_run() && !form.reader_columns().is_empty() => {
+                format!("{}({paths})", form.reader)
+            }
             Self::Text { relation, .. } => relation.clone(),
             Self::Parquet { paths, .. } => format!("read_parquet({paths})"),
             Self::Table { .. } if self.is_users_table() => format!("{CTE}{role}"),

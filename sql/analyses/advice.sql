@@ -1,0 +1,146 @@
+-- Will it fit, and how fast?
+-- Needs: base/parameters, inputs/maps, analyses/memory, analyses/speed
+
+-- One row: the most that fits in `vram_bytes`. Experts leave the GPU first, from the first layer on,
+-- and then whole layers. `first_layer` is NULL if not even the output fits.
+CREATE MACRO tt.main._placement(ranges, memory, vram_bytes) AS TABLE
+WITH _tt_layers AS MATERIALIZED (
+    SELECT
+        layer_id,
+        sum(if(part = 'dense', size_bytes, 0)) AS dense, sum(if(part = 'experts', size_bytes, 0)) AS experts,
+        sum(if(part = 'kv_cache', size_bytes, 0)) AS kv, sum(if(part = 'compute', size_bytes, 0)) AS compute
+    FROM (
+        SELECT layer_id, part, size_bytes FROM query_table(ranges) WHERE is_row
+        UNION ALL
+        SELECT layer_id, part, coalesce(size_bytes, tt.main._unsized(problem)) FROM query_table(memory))
+    GROUP BY layer_id
+),
+_tt_choices AS (
+    SELECT layer_count, step, if(step > 2 * layer_count, NULL, greatest(step - layer_count, 0)) AS first_layer, least(step, layer_count) AS first_moe_layer
+    FROM (SELECT coalesce(max(layer_id), 0) + 1 AS layer_count, unnest(range(2 * layer_count + 2)) AS step FROM _tt_layers)
+),
+_tt_split AS (
+    SELECT *, coalesce(coalesce(layer_id, layer_count) >= first_layer, false) AS is_on_gpu, is_on_gpu AND layer_id >= first_moe_layer AS has_gpu_experts
+    FROM _tt_choices, _tt_layers
+)
+SELECT
+    layer_count, first_layer, first_moe_layer,
+    -- A prompt's batch copies a layer's experts to the GPU, into the compute buffer.
+    if(first_layer IS NULL, 0, sum(compute) + max(if(has_gpu_experts, 0, experts))
+        + sum(if(is_on_gpu, dense + kv, 0) + if(has_gpu_experts, experts, 0)))::BIGINT AS gpu_bytes,
+    sum(if(has_gpu_experts, experts, 0))::BIGINT AS gpu_experts, sum(if(is_on_gpu, dense, 0))::BIGINT AS gpu_dense,
+    sum(if(has_gpu_experts, 0, experts))::BIGINT AS host_experts, sum(if(is_on_gpu, 0, dense))::BIGINT AS host_dense,
+    sum(if(is_on_gpu, 0, kv))::BIGINT AS host_kv, sum(compute)::BIGINT AS host_compute
+FROM _tt_split
+GROUP BY layer_count, step, first_layer, first_moe_layer
+HAVING gpu_bytes <= vram_bytes
+ORDER BY step ASC
+LIMIT 1;
+
+-- A size for a sentence.
+CREATE MACRO tt.main._size_text(bytes) AS
+CASE WHEN bytes >= 1e9 THEN format('{:.1f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} MB', bytes::DOUBLE / 1e6) END;
+
+-- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
+-- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
+-- or imatrix of the model, and without one every expert is taken to be as likely as any other. The other
+-- parameters are as in `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the
+-- experts to keep, for an engine that takes such a list.
+-- - topic: `fit`, `speed`, `help`, `flags` and `basis`, which is what the prediction rests on.
+-- - advice: in plain words. For `flags`, it is just what to add to llama.cpp's command.
+-- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
+CREATE MACRO tt.main.advise(
+    map, ram := NULL, vram := NULL, trace := NULL, context := 8192, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,
+    read_ahead := '128KiB', sequences := 4
+) AS TABLE
+WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
+_tt_memory AS MATERIALIZED (FROM tt.main._context_memory(map, context, kv_type, sequences, 512)),
+_tt_placed AS MATERIALIZED (
+    SELECT
+        *, tt.main._size(ram, 'ram') AS ram_bytes,
+        host_dense + host_kv + host_compute AS fixed_bytes, fixed_bytes + host_experts AS needed_bytes, needed_bytes <= ram_bytes AS fits
+    FROM tt.main._placement('_tt_map', '_tt_memory', coalesce(tt.main._size(vram, 'vram'), 0))
+    WHERE tt.main._require(tt.main._size(ram, 'ram') >= 1000000, 'pass ram, the memory that is free for the model, with a unit: ram := ''24 GB''')
+        AND tt.main._require(coalesce(nullif(tt.main._size(vram, 'vram'), 0), 1000000) >= 1000000, 'give vram a unit, as in ''8 GB''')
+),
+-- What is on the GPU counts as locked, in memory that is that much larger.
+_tt_pins AS (SELECT shard, offset_start, offset_end FROM _tt_map, _tt_placed WHERE part = 'experts' AND first_layer IS NOT NULL AND layer_id >= first_moe_layer),
+_tt_rooms AS (
+    SELECT
+        unnest(['now', 'more_ram', 'small_kv']) AS change,
+        unnest([ram_bytes, ram_bytes + ram_bytes // 4, ram_bytes + if(lower(kv_type) IN ('f16', 'bf16'), host_kv * 30 // 64, 0)]) AS budget_bytes,
+        budget_bytes - host_kv - host_compute AS host_bytes,
+        host_dense AS dense_bytes, greatest(host_bytes, 0) + gpu_dense AS dense_room, greatest(host_bytes, host_dense) + gpu_experts AS weight_bytes
+    FROM _tt_placed
+),
+_tt_reads AS MATERIALIZED (
+    SELECT change, setup, bool_and(experts_complete) AS is_complete, avg(
+        disk_bytes_per_token + (greatest(all_dense_read / pass_count - dense_room, 0) - greatest(all_dense_read / pass_count - weight_bytes, 0)) * pass_count / token_total
+    ) AS bytes
+    FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, NULL, {policies: 'lfu_aging'})
+    GROUP BY change, setup
+),
+_tt_facts AS MATERIALIZED (
+    SELECT
+        *, coalesce(bytes_per_second, 2e9) AS disk_rate,
+        CASE WHEN stock_bytes IS NULL THEN error('trace has no tokens whose reads can be told; see tt.diagnose(trace, map)') ELSE true END AS has_tokens
+    FROM _tt_placed, tt.main._speeds(trace, disk_speed, resident_speed),
+        (SELECT max(bytes) AS stock_bytes, bool_and(is_complete) AS is_complete FROM _tt_reads WHERE change = 'now' AND setup = 'stock'),
+        (SELECT max(context_tokens) AS context_tokens FROM _tt_memory),
+        (SELECT bool_or(ggml_type NOT IN ('F32', 'F16', 'BF16')) AS is_quantized FROM _tt_map)
+),
+_tt_cures AS (
+    SELECT string_agg(cure || ' would cut that to ' || if(bytes < 1e5, 'nothing', tt.main._size_text(bytes)), '; ' ORDER BY bytes ASC, cure ASC) AS cures
+    FROM (
+        SELECT bytes, CASE change || ' ' || setup
+            WHEN 'more_ram stock' THEN 'a quarter more RAM'
+            WHEN 'small_kv stock' THEN 'an 8-bit KV cache (-ctk q8_0 -ctv q8_0)'
+            WHEN 'now lfu_aging' THEN 'an engine with its own cache of experts'
+        END AS cure
+        FROM _tt_reads, _tt_facts
+        WHERE bytes < 0.95 * stock_bytes)
+),
+_tt_rows AS (
+    SELECT unnest(['fit', 'speed', 'help', 'flags', 'basis']) AS topic, unnest(range(5)) AS place, unnest([
+        concat_ws(' ',
+            CASE
+                WHEN fits THEN 'It fits.'
+                WHEN fixed_bytes <= ram_bytes THEN format('It runs, with {:.0f}% of the experts that the CPU computes left on disk.', 100 * (needed_bytes - ram_bytes) / host_experts)
+                WHEN host_kv + host_compute < ram_bytes THEN 'It doesn''t fit: even weights that every token reads would stay on disk.'
+                ELSE 'It can''t run: the context alone needs more RAM than there is.'
+            END,
+            format('With {} tokens of context it needs {} of RAM, and has {}.', context_tokens, tt.main._size_text(needed_bytes), tt.main._size_text(ram_bytes)),
+            if(first_layer IS NOT NULL, format('The GPU takes {}.', tt.main._size_text(gpu_bytes)), if(tt.main._size(vram, 'vram') > 0, 'The GPU is too small to use.', NULL))),
+        CASE
+            WHEN host_kv + host_compute >= ram_bytes AND NOT fits THEN 'There is none to predict.'
+            WHEN fits THEN 'Once it is loaded, the disk doesn''t slow it' || coalesce(', so expect about ' || round(resident_tokens_per_second, 1) || ' tokens a second.', '.')
+            ELSE format('A token is predicted to read {} from disk. ', tt.main._size_text(stock_bytes)) || coalesce(
+                'Expect about ' || round(tt.main._pace(stock_bytes, disk_rate, resident_tokens_per_second), 1) || ' tokens a second.',
+                'That alone holds it under ' || round(disk_rate / stock_bytes, 1) || ' tokens a second.')
+        END,
+        CASE
+            WHEN fits THEN 'More RAM wouldn''t make it faster.' || if(host_dense + host_experts > 0, ' Only a faster processor or memory would, or more of it on a GPU.', '')
+            WHEN host_kv + host_compute >= ram_bytes THEN format('Use a shorter context: this one takes {}.', tt.main._size_text(host_kv + host_compute))
+            ELSE concat_ws(' ', 'Of what could change, ' || cures || '.', format(
+                'It would fit with {} more RAM, or a quantization that is smaller by that much.', tt.main._size_text(needed_bytes - ram_bytes)))
+        END,
+        concat_ws(' ',
+            '-c ' || context_tokens,
+            CASE
+                WHEN first_layer IS NOT NULL THEN '-ngl ' || (layer_count - first_layer + 1)
+                ELSE '-ngl 0 --device none'
+            END,
+            if(first_layer IS NOT NULL AND host_experts > 0, '--n-cpu-moe ' || first_moe_layer, NULL),
+            if(lower(kv_type) <> 'f16', format('-ctk {0} -ctv {0}', lower(kv_type)), NULL),
+            -- Repacked weights are copies, which can't be read from the file again.
+            if(is_quantized AND NOT fits, '--no-repack', NULL)),
+        concat_ws(' ',
+            if(trace IS NULL, 'There is no trace, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace.'),
+            if(NOT is_complete, 'Some of its choices weren''t logged, so it may read more.', NULL),
+            format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed.', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
+            if(resident_tokens_per_second IS NULL, 'For a speed, pass resident_speed or a recording.', NULL))
+    ]) AS advice
+    FROM _tt_facts, _tt_cures
+    WHERE has_tokens
+)
+SELECT topic, advice FROM _tt_rows ORDER BY place ASC;

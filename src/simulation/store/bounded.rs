@@ -1,0 +1,57 @@
+//! A cache that admits each miss for which its policy can make room.
+
+use super::{Capacity, Store};
+use crate::simulation::eviction::{Eviction, Key};
+use crate::simulation::workload::Item;
+
+pub struct Bounded<'a, E> {
+    items: &'a [Item],
+    eviction: E,
+    capacity: Capacity,
+    free: u64,
+    is_cached: Vec<bool>,
+}
+
+impl<'a, E> Bounded<'a, E> {
+    pub fn new(items: &'a [Item], capacity: Capacity, eviction: E) -> Self {
+        Self {
+            items,
+            eviction,
+            capacity,
+            free: capacity.amount(),
+            is_cached: vec![false; items.len()],
+        }
+    }
+
+    fn room_for(&self, key: Key) -> u64 {
+        self.capacity.taken_by(&self.items[key as usize])
+    }
+}
+
+impl<E: Eviction> Store for Bounded<'_, E> {
+    fn holds(&self, key: Key) -> bool {
+        self.is_cached[key as usize]
+    }
+
+    #[inline]
+    fn request(&mut self, key: Key, may_go: impl Fn(Key) -> bool) -> u64 {
+        let is_hit = self.holds(key);
+        self.eviction.request(key, is_hit);
+        if is_hit {
+            return 0;
+        }
+        let room = self.room_for(key);
+        while (self.free + 1..=self.capacity.amount()).contains(&room)
+            && let Some(leaving) = self.eviction.evict(&may_go)
+        {
+            self.is_cached[leaving as usize] = false;
+            self.free += self.room_for(leaving);
+        }
+        if room <= self.free {
+            self.free -= room;
+            self.is_cached[key as usize] = true;
+            self.eviction.admit(key);
+        }
+        self.items[key as usize].bytes
+    }
+}
