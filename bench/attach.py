@@ -32,7 +32,9 @@ def run() -> None:
         with serve(server_command(model)) as plain, serve(recorded) as ours:
             # Short requests in pairs, each first in turn, so that a slow moment falls on both alike.
             for order in [1, -1] * (PAIRS // 2):
-                pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][::order]
+                pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][
+                    ::order
+                ]
                 same("the recorded text", pair[1]["tokens"], pair[0]["tokens"])
                 pairs.append(pair)
         shutil.rmtree(folder)

@@ -26,15 +26,25 @@ def read_ahead(model: str) -> str:
 
 def record(db: Connection, model: str, folder: Path) -> None:
     library, parts = folder / "drop_pages.so", folder / "parts.txt"
-    subprocess.run(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "bench/drop_pages.c", "-o", library], check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Werror", "-shared", "-fPIC", "bench/drop_pages.c", "-o", library], check=True
+    )
     parts.touch()
-    dropping = {"LD_PRELOAD": str(library.absolute()), "DROP_MODEL": os.path.realpath(model), "DROP_LIST": str(parts)}
+    dropping = {
+        "LD_PRELOAD": str(library.absolute()),
+        "DROP_MODEL": os.path.realpath(model),
+        "DROP_LIST": str(parts),
+    }
     # The lowest ids, since the kernel keeps a large page that is only partly dropped.
     dropped = """SELECT min(offset_start) // 4096 * 4096, sum(size_bytes)::BIGINT FROM slices WHERE place < ? GROUP BY base_name"""
-    with serve([*COMMAND, "record", "-o", folder, "--", *server_command(model), "--no-repack"], dropping) as server:
+    with serve(
+        [*COMMAND, "record", "-o", folder, "--", *server_command(model), "--no-repack"], dropping
+    ) as server:
         for prompt, share in REQUESTS * ROUNDS:
             read_through(Path(model))
-            parts.write_text("".join(f"{start} {length}\n" for start, length in db.execute(dropped, [share]).fetchall()))
+            parts.write_text(
+                "".join(f"{start} {length}\n" for start, length in db.execute(dropped, [share]).fetchall())
+            )
             server.complete(prompt, TOKENS, cache_prompt=False)
 
 
@@ -53,8 +63,12 @@ def run() -> None:
             shutil.rmtree(folder)
         ((disk, resident),) = db.sql(f"""WITH fitted AS (FROM passes WHERE request < 2)
             SELECT DISTINCT disk_bytes_per_second::BIGINT, resident_tokens_per_second FROM tt.predict_speed('fitted', '{model}')""").fetchall()
-        ((dense,),) = db.sql(f"SELECT size_bytes FROM tt.memory_needs('{model}') WHERE part = 'dense'").fetchall()
-        report(f"The fitted speeds, {Path(model).stem}", f"{resident:.2f} tokens a second, {disk / 1e9:.2f} GB/s")
+        ((dense,),) = db.sql(
+            f"SELECT size_bytes FROM tt.memory_needs('{model}') WHERE part = 'dense'"
+        ).fetchall()
+        report(
+            f"The fitted speeds, {Path(model).stem}", f"{resident:.2f} tokens a second, {disk / 1e9:.2f} GB/s"
+        )
         for request, (name, share) in enumerate(SHARES.items(), 2):
             tables = f"WITH own AS (FROM passes WHERE request = {request}), kept AS (FROM slices WHERE place >= {share})"
             ((kept, *measured),) = db.sql(f"""{tables}
@@ -65,4 +79,10 @@ def run() -> None:
                 WHERE setup = 'pinned'""").fetchall()
             for unit, ours, theirs in zip(("MB", "ms"), predicted, measured, strict=True):
                 error = ours / theirs - 1
-                report(f"A token with {name} of the experts dropped", f"predicted: {ours:,.0f} {unit} ({error:+.0%})", f"measured: {theirs:,.0f} {unit}", "within 20%", abs(error) <= 0.2)
+                report(
+                    f"A token with {name} of the experts dropped",
+                    f"predicted: {ours:,.0f} {unit} ({error:+.0%})",
+                    f"measured: {theirs:,.0f} {unit}",
+                    "within 20%",
+                    abs(error) <= 0.2,
+                )

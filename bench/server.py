@@ -27,8 +27,16 @@ class Server:
 
     def complete(self, prompt: object, tokens: int, **options: object) -> Any:
         """The response. A list of prompts runs at once, and gives a list of those."""
-        body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "ignore_eos": True, "return_tokens": True}
-        with HTTP.open(f"{self.url}/completion", json.dumps(body | options).encode(), timeout=600) as response:
+        body = {
+            "prompt": prompt,
+            "n_predict": tokens,
+            "temperature": 0,
+            "ignore_eos": True,
+            "return_tokens": True,
+        }
+        with HTTP.open(
+            f"{self.url}/completion", json.dumps(body | options).encode(), timeout=600
+        ) as response:
             return json.loads(response.read().decode(errors="replace"))
 
     def is_ready(self) -> bool:
@@ -42,7 +50,10 @@ def serve(command: Sequence[object], env: Mapping[str, str] | None = None) -> It
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(words, stderr=log, env={**ENVIRONMENT, **(env or {})}) as process:
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(words, stderr=log, env={**ENVIRONMENT, **(env or {})}) as process,
+    ):
         try:
             server, deadline = Server(process, f"http://127.0.0.1:{port}"), time.monotonic() + 300
             while not server.is_ready():

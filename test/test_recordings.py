@@ -36,7 +36,9 @@ def decoded(data):
             for at, (kind, is_output, *token) in enumerate(tokens):
                 if is_output or not is_for_outputs:
                     choices = [[next(values) for _ in range(top_k)] for values in (ids, weights)]
-                    found.append((at, (number, ["warmup", "prompt", "decode"][kind], *token, layer, *choices, *cost)))
+                    found.append(
+                        (at, (number, ["warmup", "prompt", "decode"][kind], *token, layer, *choices, *cost))
+                    )
     return [row for _, row in sorted(found, key=lambda pair: (pair[1][0], pair[0]))]
 
 
@@ -53,22 +55,31 @@ def test_version_1_is_read_whole(db):
     assert len(rows(db, layout, SAMPLE)) == 24 * 3
 
 
-@pytest.mark.parametrize("macro", ["token_stats", "run_summary", "expert_hotness", "reuse_distances", "diagnose"])
+@pytest.mark.parametrize(
+    "macro", ["token_stats", "run_summary", "expert_hotness", "reuse_distances", "diagnose"]
+)
 def test_a_folder_a_file_and_a_table_give_the_same(db, copy, macro):
     db.execute("CREATE TABLE shuffled AS FROM read_routing('chats') ORDER BY hash(token_id, layer_id)")
-    found = [rows(db, f"FROM tt.{macro}('{name}')") for name in ("chats", "chats/", "chats/a.ttr", "shuffled")]
+    found = [
+        rows(db, f"FROM tt.{macro}('{name}')") for name in ("chats", "chats/", "chats/a.ttr", "shuffled")
+    ]
     assert found == [found[0]] * 4 and found[0]
 
 
 def test_token_stats_has_each_passs_measurements(db):
     passes = [item for item, _ in items(SAMPLE.read_bytes())][3:]
     expected = [(len(tokens), cost[1] / 1e6, cost[2], cost[3]) for cost, tokens, *_ in passes]
-    assert rows(db, "SELECT pass_tokens, duration_ms, major_faults, disk_bytes FROM tt.token_stats(?)", SAMPLE) == expected
+    assert (
+        rows(db, "SELECT pass_tokens, duration_ms, major_faults, disk_bytes FROM tt.token_stats(?)", SAMPLE)
+        == expected
+    )
 
 
 def test_a_name_of_both_a_table_and_a_folder_is_refused(db, copy):
     with pytest.raises(Error, match="both a table and a folder"):
-        db.execute("WITH chats AS (FROM read_routing('chats') WHERE layer_id = 0) FROM tt.expert_hotness('chats')")
+        db.execute(
+            "WITH chats AS (FROM read_routing('chats') WHERE layer_id = 0) FROM tt.expert_hotness('chats')"
+        )
 
 
 def test_a_pass_that_is_still_being_written_is_left_out(db, copy):
@@ -101,7 +112,10 @@ def edited(data, at, change):
         (lambda data: data[:500], "cut off before its first pass"),
         (lambda data: data + bytes(100), "damaged at byte .* head -c"),
         (lambda data: edited(data, -2, lambda item: item[1].append(item[1][0])), "more or fewer ids"),
-        (lambda data: edited(data, -2, lambda item: item.__setitem__(2, b"\xff" * len(item[2]))), "past its layer's experts"),
+        (
+            lambda data: edited(data, -2, lambda item: item.__setitem__(2, b"\xff" * len(item[2]))),
+            "past its layer's experts",
+        ),
     ],
 )
 def test_damage_is_named(db, copy, damage, message):
@@ -111,7 +125,9 @@ def test_damage_is_named(db, copy, damage, message):
 
 
 def test_recordings_of_two_models_are_no_map(db, copy):
-    Path("chats/b.ttr").write_bytes(edited(copy.read_bytes(), 2, lambda shards: shards[0].__setitem__(0, "draft.gguf")))
+    Path("chats/b.ttr").write_bytes(
+        edited(copy.read_bytes(), 2, lambda shards: shards[0].__setitem__(0, "draft.gguf"))
+    )
     with pytest.raises(Error, match="a map describes one model"):
         db.execute("FROM read_memory_map('chats')")
 

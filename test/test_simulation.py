@@ -10,7 +10,9 @@ from support.host import one, rows
 
 def routing(db, name, *tokens, prompt=0, run="run"):
     """Each token is like `01 23`: layer 0 chooses experts 0 and 1, and layer 1 chooses 2 and 3."""
-    db.execute(f"CREATE TABLE IF NOT EXISTS {name} (run TEXT, token_id INT, pass_kind TEXT, layer_id INT, expert_ids INT[])")
+    db.execute(
+        f"CREATE TABLE IF NOT EXISTS {name} (run TEXT, token_id INT, pass_kind TEXT, layer_id INT, expert_ids INT[])"
+    )
     for number, token in enumerate(tokens):
         for layer, ids in enumerate(token.split()):
             row = [run, number, "prompt" if number < prompt else "decode", layer, list(map(int, ids))]
@@ -27,7 +29,10 @@ def model(db):
 
 
 def simulate(db, columns, options, slots=2, policy="lru"):
-    return one(db, f"SELECT {columns} FROM tt.cache_simulation('r', [{slots}], '{policy}', unit := 'expert', {options})")
+    return one(
+        db,
+        f"SELECT {columns} FROM tt.cache_simulation('r', [{slots}], '{policy}', unit := 'expert', {options})",
+    )
 
 
 def budget(db, columns, size, options, policy="lru"):
@@ -57,7 +62,9 @@ def test_static_keeps_the_hottest_with_ties_to_the_lower_id(db):
 
 def test_random_eviction_hits_as_chance_has_it(db):
     """Of two slots for three keys in a cycle, a miss keeps the next key half of the time: a third hit."""
-    assert one(db, "SELECT cache_hits([n % 3 FOR n IN range(30000)], 'random', 2) / 30000") == pytest.approx(1 / 3, abs=0.01)
+    assert one(db, "SELECT cache_hits([n % 3 FOR n IN range(30000)], 'random', 2) / 30000") == pytest.approx(
+        1 / 3, abs=0.01
+    )
 
 
 def test_a_budget_of_experts_counts_bytes(db):
@@ -66,19 +73,27 @@ def test_a_budget_of_experts_counts_bytes(db):
     assert budget(db, "hit_rate, steady_bytes_per_token", 500_000, "unit := 'expert'") == (5 / 8, 0)
     # The first layer has a quarter of the bytes, which is room for one expert.
     assert budget(db, "hit_rate", 500_000, "unit := 'expert', scope := 'layer'") == 3 / 8
-    assert budget(db, "hit_rate, overhead_bytes", 500_000, "unit := 'expert', overhead := '100 kB'") == (3 / 8, 100_000)
+    assert budget(db, "hit_rate, overhead_bytes", 500_000, "unit := 'expert', overhead := '100 kB'") == (
+        3 / 8,
+        100_000,
+    )
 
 
 def test_the_page_cache_reads_around_a_miss(db):
     routing(db, "r", "1 3", "2 3")
     # Half a window before each miss and three after it, where that is another expert and not yet cached.
     first, last, second = 100_000 + 5000 + 30_000, 300_000 + 5000, 70_000 + 30_000
-    assert budget(db, "disk_bytes_per_token", 10**7, "hold := false", "page_cache:10kB") == (first + last + second) / 2
+    assert (
+        budget(db, "disk_bytes_per_token", 10**7, "hold := false", "page_cache:10kB")
+        == (first + last + second) / 2
+    )
 
 
 def test_pinned_experts_always_hit_and_take_their_room(db, tmp_path):
     routing(db, "r", "0 0", "1 0", "0 0")
-    db.execute(f"COPY (SELECT 0 AS shard, 1000000 AS offset_start, 1400000 AS offset_end) TO '{tmp_path}/plan.csv'")
+    db.execute(
+        f"COPY (SELECT 0 AS shard, 1000000 AS offset_start, 1400000 AS offset_end) TO '{tmp_path}/plan.csv'"
+    )
     pin = f"pin := '{tmp_path}/plan.csv', unit := 'expert'"
     assert [budget(db, "hit_rate", size, pin) for size in (300_000, 500_000)] == [3 / 6, 4 / 6]
     with pytest.raises(Error, match="pin locks 300000 bytes"):
@@ -120,7 +135,10 @@ def test_the_chosen_experts_are_the_hottest_that_fit(db):
 
 
 def predict(db, columns, options):
-    return one(db, f"SELECT {columns} FROM tt.predict_speed('r', 'model', policies := 'lru', {options}) WHERE setup = 'lru'")
+    return one(
+        db,
+        f"SELECT {columns} FROM tt.predict_speed('r', 'model', policies := 'lru', {options}) WHERE setup = 'lru'",
+    )
 
 
 def test_a_token_takes_its_resident_time_and_its_reads(db):
@@ -130,14 +148,19 @@ def test_a_token_takes_its_resident_time_and_its_reads(db):
     assert predict(db, "tokens_per_second", f"budgets := '1.6 MB', {speeds}") == 10
     assert predict(db, "budget_bytes", f"tokens_per_second := 5, {speeds}") == 0
     assert predict(db, "budget_bytes", f"tokens_per_second := 10, {speeds}") == 1_600_000
-    assert predict(db, "budget_bytes, tokens_per_second", f"tokens_per_second := 11, {speeds}") == (None, None)
+    assert predict(db, "budget_bytes, tokens_per_second", f"tokens_per_second := 11, {speeds}") == (
+        None,
+        None,
+    )
 
 
 def test_both_speeds_come_from_passes_that_read_more_and_less(db):
     routing(db, "plain", *["0 0"] * 6)
     timed = "CREATE OR REPLACE TABLE r AS SELECT *, 0 AS timestamp_ns, {} AS disk_bytes, 50000000 + disk_bytes AS pass_ns FROM plain"
     db.execute(timed.format("token_id * 10000000"))
-    assert predict(db, "disk_bytes_per_second, resident_tokens_per_second", "budgets := 0") == pytest.approx((1e9, 20))
+    assert predict(db, "disk_bytes_per_second, resident_tokens_per_second", "budgets := 0") == pytest.approx(
+        (1e9, 20)
+    )
     db.execute(timed.format(0))
     with pytest.raises(Error, match=r"pass disk_speed, such as '2.5 GB/s'\."):
         predict(db, "*", "budgets := 0")
@@ -145,13 +168,19 @@ def test_both_speeds_come_from_passes_that_read_more_and_less(db):
 
 def test_gpt_oss_has_its_published_context(db, synthetic):
     """3.02 GiB of KV cache and 0.4 GiB of compute buffers, for 131,072 tokens."""
-    needs = dict(rows(db, "SELECT part, size_bytes / 2 ** 30 FROM tt.memory_needs(?)", synthetic.with_name("model.gguf")))
+    needs = dict(
+        rows(
+            db, "SELECT part, size_bytes / 2 ** 30 FROM tt.memory_needs(?)", synthetic.with_name("model.gguf")
+        )
+    )
     assert (round(needs["kv_cache"], 2), round(needs["compute"], 1)) == (3.02, 0.4)
     assert needs["experts"] * 2**30 == 2304 * 4_406_400
 
 
 def test_what_cannot_be_sized_is_said(db, synthetic, tmp_path):
-    (other := tmp_path / "other.gguf").write_bytes(synthetic.with_name("model.gguf").read_bytes().replace(b"gpt-oss", b"unheard"))
+    (other := tmp_path / "other.gguf").write_bytes(
+        synthetic.with_name("model.gguf").read_bytes().replace(b"gpt-oss", b"unheard")
+    )
     for path, cause in ((other, "architecture unheard"), (synthetic.with_name("memory-map.json"), "GGUF")):
         size, note = one(db, "SELECT size_bytes, note FROM tt.memory_needs(?) WHERE part = 'kv_cache'", path)
         assert size is None and cause in note
@@ -162,7 +191,10 @@ def test_what_cannot_be_sized_is_said(db, synthetic, tmp_path):
 
 def test_advice_without_a_trace_assumes_even_routing(db, synthetic):
     model = synthetic.with_name("model.gguf")
-    advice = [dict(rows(db, "FROM tt.advise(?, ram := ?)", model, ram)) for ram in ("16 GB", "8 GB", "2 GB", "0.3 GB")]
+    advice = [
+        dict(rows(db, "FROM tt.advise(?, ram := ?)", model, ram))
+        for ram in ("16 GB", "8 GB", "2 GB", "0.3 GB")
+    ]
     assert [own["fit"][:8] for own in advice] == ["It fits.", "It runs,", "It doesn", "It can't"]
     assert ["--no-repack" in own["flags"] for own in advice] == [False, True, True, True]
     assert "assumed to be even" in advice[1]["basis"]

@@ -28,7 +28,9 @@ def test_the_time_model_fitted_at_7_gib(db, hit_rate, measured):
         FROM evenly WHERE token_id < 3""")
     fit = f"SELECT DISTINCT disk_bytes_per_second::BIGINT FROM tt.predict_speed('fitted', ?, '7 GiB', resident_speed := {RESIDENT})"
     slices = round(hit_rate * 768) * 3
-    db.execute(f"CREATE TABLE kept AS FROM read_memory_map('{MAP}') WHERE expert_id IS NOT NULL ORDER BY layer_id, expert_id LIMIT {slices}")
+    db.execute(
+        f"CREATE TABLE kept AS FROM read_memory_map('{MAP}') WHERE expert_id IS NOT NULL ORDER BY layer_id, expert_id LIMIT {slices}"
+    )
     budget = one(db, "SELECT size_bytes FROM tt.memory_needs(?) WHERE part = 'dense'", MAP) + slices * SLICE
     sql = f"""SELECT hit_rate, tokens_per_second
         FROM tt.predict_speed('evenly', ?, {budget}, {one(db, fit, MAP)}, {RESIDENT}, pin := 'kept') WHERE setup = 'lru'"""

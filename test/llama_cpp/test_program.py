@@ -30,7 +30,15 @@ def test_the_output_and_the_users_callback_are_as_without_us(db, watcher, flags)
 def test_status_signals_and_input_are_the_programs():
     run(recorded("sh", "-c", "exit 7"), status=7)
     run(recorded("sh", "-c", "kill -HUP $$"), status=-signal.SIGHUP)
-    own = ["sh", "-c", 'grep "^Sig[BIC]" /proc/self/status; echo "$@"; cat /proc/$$/task/$$/children | wc -w', "sh", "-o", "--", "a b"]
+    own = [
+        "sh",
+        "-c",
+        'grep "^Sig[BIC]" /proc/self/status; echo "$@"; cat /proc/$$/task/$$/children | wc -w',
+        "sh",
+        "-o",
+        "--",
+        "a b",
+    ]
     assert run(recorded(*own)).stdout == run(own).stdout
 
 
@@ -73,7 +81,11 @@ def test_an_unknown_ggml_stops_the_recording_alone(source, reason):
     )
     libraries = Path(os.environ["LLAMA"], "lib")
     other = llama.compile_c("other.c", "libother.so", "-shared", "-fPIC")
-    whole = ["-Wl,--no-as-needed,--allow-shlib-undefined", libraries / "libggml-base.so", f"-Wl,-rpath,{libraries}"]
+    whole = [
+        "-Wl,--no-as-needed,--allow-shlib-undefined",
+        libraries / "libggml-base.so",
+        f"-Wl,-rpath,{libraries}",
+    ]
     for more, expected in ((whole, reason), ([], "it lacks ggml_")):
         (message,) = our_messages(run(recorded(llama.compile_c("main.c", "main", other, *more)), status=42))
         assert "this ggml is unknown" in message and expected in message
@@ -120,7 +132,10 @@ def test_a_draft_model_has_its_own_file_and_layout(db, weights):
         assert one(db, "SELECT max(expert_id) + 1 FROM read_memory_map(?)", path) == experts
         assert one(db, "SELECT max(expert_id) + 1 FROM tt.expert_hotness(?)", path) == experts
     main = "FROM read_routing('chats/*-model.ttr') WHERE pass_kind <> 'warmup' AND layer_id = 0"
-    assert one(db, f"SELECT count(DISTINCT sequence_id), count(*) FILTER (pass_kind = 'prompt') {main}") == (1, 6)
+    assert one(db, f"SELECT count(DISTINCT sequence_id), count(*) FILTER (pass_kind = 'prompt') {main}") == (
+        1,
+        6,
+    )
     assert one(db, f"SELECT count(*) > count(DISTINCT position) {main}")
 
 
@@ -153,5 +168,9 @@ def test_texts_are_private_and_kept_only_when_asked(db):
     run(recorded(*completion(prompt="zq", tokens=3), flags=["--ops"]), umask=0)
     for path in (Path("chats"), *Path("chats").rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
-    assert one(db, "SELECT count(*) > 0, count(vocab_id), count(token_text) FROM read_routing('chats')") == (True, 0, 0)
+    assert one(db, "SELECT count(*) > 0, count(vocab_id), count(token_text) FROM read_routing('chats')") == (
+        True,
+        0,
+        0,
+    )
     assert one(db, "SELECT count(*) > 0, count(token_text) FROM read_tensor_trace('chats')") == (True, 0)

@@ -21,7 +21,12 @@ TEXTS = """SELECT list(vocab_id ORDER BY token_id), list(position ORDER BY token
 def text(weights, prompt, answer, start=0):
     """The last token of an answer gets no pass."""
     tokens = (prompt + answer[:-1])[start:]
-    return tokens, list(range(start, start + len(tokens))), len(prompt) - start, first_routing(weights, tokens)
+    return (
+        tokens,
+        list(range(start, start + len(tokens))),
+        len(prompt) - start,
+        first_routing(weights, tokens),
+    )
 
 
 def test_an_imatrix_has_the_counts_of_its_recording(db):
@@ -35,17 +40,28 @@ def test_an_imatrix_has_the_counts_of_its_recording(db):
         for expert, count in enumerate(counts[f"blk.{layer}.ffn_down_exps.weight.counts"].ravel())
         if count
     ]
-    assert rows(db, "SELECT layer_id, expert_id, token_count FROM tt.expert_hotness('chats') ORDER BY ALL") == expected
+    assert (
+        rows(db, "SELECT layer_id, expert_id, token_count FROM tt.expert_hotness('chats') ORDER BY ALL")
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
     ("build", "flags"),
-    [("LLAMA", []), ("LLAMA", ["--kv-unified"]), ("LLAMA", ["--kv-unified", "-fa", "off"]), ("OLD_LLAMA", [])],
+    [
+        ("LLAMA", []),
+        ("LLAMA", ["--kv-unified"]),
+        ("LLAMA", ["--kv-unified", "-fa", "off"]),
+        ("OLD_LLAMA", []),
+    ],
 )
 def test_two_requests_at_once_are_two_sequences(db, weights, build, flags):
     prompts = [tokens_of("One prompt"), tokens_of("And another, which takes several passes")]
     with llama.server("-np", 2, "-b", 32, "-ub", 16, *flags, build=build) as server:
-        answers = [answer["tokens"] for answer in sorted(server.complete(prompts, 20), key=lambda answer: answer["index"])]
+        answers = [
+            answer["tokens"]
+            for answer in sorted(server.complete(prompts, 20), key=lambda answer: answer["index"])
+        ]
         assert rows(db, TEXTS) == [text(weights, *pair) for pair in zip(prompts, answers, strict=True)]
     # Only a unified cache lets one pass take both, whatever their slots and lengths.
     if flags:
@@ -73,7 +89,9 @@ def test_weights_texts_and_the_last_layer(db, weights, build):
     texts, shares = zip(*rows(db, f"SELECT token_text, weights {routed} WHERE layer_id = 0"), strict=True)
     assert "".join(texts) == "<s>Hello,there" + answer.decode().replace("\0", "<0x00>")
     np.testing.assert_allclose(shares, best / best.sum(axis=1, keepdims=True), atol=1e-3)
-    assert rows(db, f"SELECT position {routed} WHERE layer_id = {LAYERS - 1}") == [(n,) for n in range(11, 19)]
+    assert rows(db, f"SELECT position {routed} WHERE layer_id = {LAYERS - 1}") == [
+        (n,) for n in range(11, 19)
+    ]
     passes = rows(db, "SELECT pass_kind, pass_tokens FROM tt.token_stats('chats')")
     assert passes == [("warmup", 2), ("prompt", 12)] + [("decode", 1)] * 7
 
@@ -99,7 +117,22 @@ def test_vulkan_gives_the_cpus_ids_and_positions(db, offload):
 @pytest.mark.parametrize("name", tiny_model.ARCHITECTURES)
 def test_each_architecture_gives_what_a_callback_sees(db, watcher, name):
     tiny_model.fill(Path(os.environ["CORPUS"], "architectures", f"{name}.gguf"), "filled.gguf")
-    bench = [program("llama-bench"), "-m", "filled.gguf", "-p", 0, "-n", 0, "-pg", "6,5", "-r", 1, "-t", 1, "--no-warmup"]
+    bench = [
+        program("llama-bench"),
+        "-m",
+        "filled.gguf",
+        "-p",
+        0,
+        "-n",
+        0,
+        "-pg",
+        "6,5",
+        "-r",
+        1,
+        "-t",
+        1,
+        "--no-warmup",
+    ]
     seen = defaultdict(list)
     run(bench, env=watcher)
     for what, layer, *values in map(str.split, Path("watched.txt").read_text().splitlines()):

@@ -49,19 +49,38 @@ def test_the_kv_cache_is_llamas(db, name, context, kv_type):
 
 @pytest.mark.parametrize("name", ["models/tiny-gptoss", "architectures/qwen35moe"])
 def test_a_quantized_cache_that_sequences_share_is_llamas(db, name):
-    flags = ["-c", 20_000, "-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0", "--kv-unified", "-npl", 4, "-fit", "off", "-v"]
+    flags = [
+        "-c",
+        20_000,
+        "-fa",
+        "on",
+        "-ctk",
+        "q8_0",
+        "-ctv",
+        "q8_0",
+        "--kv-unified",
+        "-npl",
+        4,
+        "-fit",
+        "off",
+        "-v",
+    ]
     done = run([program("llama-batched-bench"), "-m", hollow(name), *flags])
     check_cache(db, done, "hollow.gguf", 20_000, "q8_0", 4)
 
 
 def test_granites_total_is_near_llamas(db):
     theirs = sum(devices(fit(hollow("models/granite-q4"), "-c", 8192))["Host"])
-    assert one(db, "SELECT sum(size_bytes) FROM tt.memory_needs('hollow.gguf', 8192)") / MIB == pytest.approx(theirs, rel=0.1)
+    assert one(db, "SELECT sum(size_bytes) FROM tt.memory_needs('hollow.gguf', 8192)") / MIB == pytest.approx(
+        theirs, rel=0.1
+    )
 
 
 @pytest.mark.parametrize("vram", [100, 250, 450, 700, 1000, 1400])
 def test_the_advised_flags_fill_the_gpu_and_no_more(db, vram):
-    advice = dict(rows(db, f"FROM tt.advise(?, ram := '300 MB', vram := '{vram} MiB')", hollow("models/granite-q4")))
+    advice = dict(
+        rows(db, f"FROM tt.advise(?, ram := '300 MB', vram := '{vram} MiB')", hollow("models/granite-q4"))
+    )
     used = sum(devices(fit("hollow.gguf", *advice["flags"].split(), env=VULKAN)).get("Vulkan0", []))
     # A layer takes under 50 MiB, and room is kept for a copy of one's experts.
     assert min(vram, 1264) - 100 <= used <= vram
@@ -69,7 +88,9 @@ def test_the_advised_flags_fill_the_gpu_and_no_more(db, vram):
 
 def test_a_server_starts_with_the_advised_flags(db, weights):
     tiny_model.write("model.gguf", weights, quantize=True)
-    flags = dict(rows(db, "FROM tt.advise('model.gguf', ram := '1 MB', context := 512, kv_type := 'q8_0')"))["flags"]
+    flags = dict(rows(db, "FROM tt.advise('model.gguf', ram := '1 MB', context := 512, kv_type := 'q8_0')"))[
+        "flags"
+    ]
     assert "--no-repack" in flags
     with llama.server(*flags.split()) as server:
         assert server.complete("Hello", 1)["tokens_evaluated"] == 6

@@ -151,7 +151,10 @@ def test_a_hangup_under_nohup_stops_nothing(command):
 
 def test_verbose_shows_the_prompt_and_each_steps_candidates(record, weights):
     """Without attention or experts to add anything, a token's scores follow from its embedding alone."""
-    weights = {name: 0 * values if "attn_output" in name or "ffn_down" in name else values for name, values in weights.items()}
+    weights = {
+        name: 0 * values if "attn_output" in name or "ffn_down" in name else values
+        for name, values in weights.items()
+    }
     tiny_model.write("model.gguf", weights)
     done = record("-v", p="Hi", n=1)
     assert 'prompt 1 "<s>", 75 "H", 108 "i"' in done.stderr.splitlines()

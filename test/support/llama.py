@@ -57,7 +57,19 @@ def compile_c(source, output, *flags):
 
 
 def server(*arguments, build="LLAMA"):
-    return serve(recorded(program("llama-server", build), "-m", "model.gguf", "-t", 1, "-c", 1024, *arguments, flags=["--text"]))
+    return serve(
+        recorded(
+            program("llama-server", build),
+            "-m",
+            "model.gguf",
+            "-t",
+            1,
+            "-c",
+            1024,
+            *arguments,
+            flags=["--text"],
+        )
+    )
 
 
 def page_out(pid, path):

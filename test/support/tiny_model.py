@@ -9,7 +9,16 @@ import numpy as np
 WIDTH, HIDDEN, HEADS, LAYERS, EPSILON = 64, 32, 2, 3, 1e-5
 SPECIAL = ["<unk>", "<s>", "</s>"]
 # The corpus has a header of each, for `fill`.
-ARCHITECTURES = ["deepseek2", "gemma4-lookup", "glm4moe", "grovemoe", "nemotron_h_moe", "qwen35moe", "qwen3moe", "top20"]
+ARCHITECTURES = [
+    "deepseek2",
+    "gemma4-lookup",
+    "glm4moe",
+    "grovemoe",
+    "nemotron_h_moe",
+    "qwen35moe",
+    "qwen3moe",
+    "top20",
+]
 
 
 def tokens_of(text):

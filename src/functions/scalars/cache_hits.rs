@@ -35,6 +35,6 @@ impl RowFunction for CacheHits {
 
 impl Documented for CacheHits {
     const DESCRIPTION: &'static str = "The hits when the keys are replayed through an empty cache, \
-        so that any log can be simulated. [Cache policies](caches.md) defines each policy.";
+        so that any log can be simulated. [Caches](caches.md) defines each policy.";
     const EXAMPLE: &'static str = "SELECT cache_hits([1, 2, 1, 3, 1, 2], 'lru', 2)";
 }
