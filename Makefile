@@ -122,10 +122,10 @@ test_recorder: recorder release $(TEST_ENV)/.ready
 # Needs a C compiler and software Vulkan. LLAMA and OLD_LLAMA are conda-forge's builds 9222 and 5649.
 test_llama: package $(TEST_ENV)/.ready
 	$(if $(and $(LLAMA),$(OLD_LLAMA)),,$(error usage: make test_llama LLAMA=folder OLD_LLAMA=folder))
-	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/llama_cpp
+	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) -n 2 test/llama_cpp
 
 test_corpus: release $(TEST_ENV)/.ready
-	CORPUS=$(abspath $(CORPUS)) $(PYTEST) test/corpus
+	CORPUS=$(abspath $(CORPUS)) $(PYTEST) -n 2 test/corpus
 
 bench: package $(SYNTH) build/env/dev/.ready $(if $(MODELS),recorder)
 	cargo build --locked --release -p bare-read && cp $(CARGO_OUTPUT)/release/bare-read build/

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import attach, caches, disk, inputs, macros, predictions, recorder, report, scale, scans
+from bench import attach, caches, disk, inputs, macros, paging, recorder, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
@@ -19,7 +19,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "scale": scale.run,
     "inputs": inputs.run,
     "attach": attach.run,
-    "predictions": predictions.run,
+    "paging": paging.run,
     "recorder": recorder.run,
 }
 

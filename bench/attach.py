@@ -1,4 +1,4 @@
-"""What `tensor-trace record` costs the llama-server in LLAMA, on the GGUF files that MODELS names."""
+"""What `tensor-trace` costs the llama-server in LLAMA when all is resident, on the GGUF files that MODELS names."""
 
 import os
 import shutil
@@ -25,29 +25,32 @@ def server_command(model: str) -> list[str]:
     return [f"{os.environ['LLAMA']}/bin/llama-server", *options]
 
 
+def compare(work: str, command: list[str], flags: list[object], limit: float) -> None:
+    pairs = []
+    with serve(command) as plain, serve([*COMMAND, *flags, "--", *command]) as ours:
+        # Short requests in pairs, each first in turn, so that a slow moment falls on both alike.
+        for order in [1, -1] * (PAIRS // 2):
+            pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][::order]
+            same("the text", pair[1]["tokens"], pair[0]["tokens"])
+            pairs.append(pair)
+    for name, key in TIMINGS.items():
+        plain_ms, ours_ms = ([pair[side]["timings"][key] for pair in pairs] for side in (0, 1))
+        slowdowns = sorted(mine / theirs - 1 for mine, theirs in zip(ours_ms, plain_ms, strict=True))
+        # The median lies between these ranks in 95 runs of 100.
+        low, high = (slowdowns[round(PAIRS / 2 + side * PAIRS**0.5)] for side in (-1, 1))
+        middle = statistics.median(slowdowns)
+        report(
+            f"{name}, {work}",
+            f"{statistics.median(ours_ms):,.1f} ms ({middle:+.1%}, between {low:+.1%} and {high:+.1%})",
+            f"without us: {statistics.median(plain_ms):,.1f} ms",
+            f"under {limit:.0%} slower",
+            middle < limit,
+        )
+
+
 def run() -> None:
-    for model in models("`tensor-trace record`"):
-        recorded = [*COMMAND, "record", "-o", (folder := DATA / "recordings"), "--", *server_command(model)]
-        pairs = []
-        with serve(server_command(model)) as plain, serve(recorded) as ours:
-            # Short requests in pairs, each first in turn, so that a slow moment falls on both alike.
-            for order in [1, -1] * (PAIRS // 2):
-                pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][
-                    ::order
-                ]
-                same("the recorded text", pair[1]["tokens"], pair[0]["tokens"])
-                pairs.append(pair)
+    for model in models("`tensor-trace record` and `run`"):
+        command, name = server_command(model), Path(model).stem
+        compare(f"recorded, {name}", command, ["record", "-o", (folder := DATA / "recordings")], 0.02)
         shutil.rmtree(folder)
-        for name, key in TIMINGS.items():
-            plain_ms, ours_ms = ([pair[side]["timings"][key] for pair in pairs] for side in (0, 1))
-            slowdowns = sorted(mine / theirs - 1 for mine, theirs in zip(ours_ms, plain_ms, strict=True))
-            # The median lies between these ranks in 95 runs of 100.
-            low, high = (slowdowns[round(PAIRS / 2 + side * PAIRS**0.5)] for side in (-1, 1))
-            middle = statistics.median(slowdowns)
-            report(
-                f"{name}, {Path(model).stem}",
-                f"{statistics.median(ours_ms):,.1f} ms ({middle:+.1%}, between {low:+.1%} and {high:+.1%})",
-                f"without us: {statistics.median(plain_ms):,.1f} ms",
-                "under 2% slower",
-                middle < 0.02,
-            )
+        compare(f"`--prefetch`, {name}", [*command, "--no-repack"], ["run", "--prefetch"], 0.03)

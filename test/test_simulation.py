@@ -214,6 +214,9 @@ def test_advice_without_a_trace_assumes_even_routing(db, synthetic):
         ("cache_simulation('r', prefetch := 'previous_layer')", "pass train or folds"),
         ("cache_simulation('r', folds := 2)", "folds must be from 2 to the number of runs"),
         ("cache_simulation('r', train := 'model')", "train has"),
+        ("cache_simulation('r', train := 'other')", "train has no routing for layer 1"),
+        ("ram_budget('r', 'model', 0, pin := 'plan')", "a plan for another file"),
+        ("predict_speed('r', 'model', 0, '1 GB/s', 1, read_ahead := 128)", "give read_ahead a unit"),
         ("predict_speed('r', 'model')", "pass disk_speed.* and resident_speed"),
         ("predict_speed('r', 'model', 0, 2.4, 10)", "disk_speed is in bytes a second"),
         ("predict_speed('r', 'model', 0, '1 GB/s', -1)", "resident_speed must be a positive"),
@@ -225,5 +228,22 @@ def test_advice_without_a_trace_assumes_even_routing(db, synthetic):
 )
 def test_a_wrong_parameter_is_named(db, call, message):
     routing(db, "r", "0 0")
+    routing(db, "other", "0")
+    db.execute("CREATE TABLE plan AS SELECT 0 AS shard, 0 AS offset_start, 4096 AS offset_end, 5000 AS shard_end")
     with pytest.raises(Error, match=message):
         rows(db, f"FROM tt.{call}")
+
+
+def test_a_batch_is_predicted_as_if_its_tokens_were_generated_alone(db):
+    routing(db, "alone", "0 0", "0 0", "0 0", prompt=3)
+    db.execute("CREATE TABLE r AS SELECT *, 0 AS pass_id FROM alone")
+    assert predict(db, "disk_bytes_per_token", "budgets := 0, disk_speed := '4 MB/s', resident_speed := 10") == 400_000
+
+
+def test_a_comparison_shows_what_was_predicted(db):
+    routing(db, "plain", "0 0", "1 1")
+    for name, size in (("a", 800_000), ("b", 400_000)):
+        db.execute(f"CREATE TABLE {name} AS SELECT *, {size} AS disk_bytes FROM plain")
+    sql = """WITH said AS (FROM tt.predict_speed('plain', 'model', 0, '4 MB/s', 10))
+        SELECT metric, ratio, predicted_after FROM tt.compare('a', 'b', predicted := 'said') WHERE predicted_before IS NOT NULL"""
+    assert rows(db, sql) == [("tokens_per_second", None, 5), ("disk_bytes_per_token", 0.5, 400_000)]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-# Importing DuckDB starts threads, and the command forks.
+# Recording needs no DuckDB, and starts sooner without it.
 if TYPE_CHECKING:
     import duckdb
 

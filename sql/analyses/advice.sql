@@ -39,22 +39,28 @@ LIMIT 1;
 
 -- A size for a sentence.
 CREATE MACRO tt.main._size_text(bytes) AS
-CASE WHEN bytes >= 1e9 THEN format('{:.1f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} MB', bytes::DOUBLE / 1e6) END;
+CASE WHEN bytes >= 1e9 THEN format('{:.2f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} MB', bytes::DOUBLE / 1e6) END;
+
+-- A path as one word of a shell command.
+CREATE MACRO tt.main._shell_word(word) AS
+if(regexp_full_match(word, '[\w./][\w./+-]*'), word, chr(39) || if(word LIKE '-%', './', '') || replace(word, chr(39), chr(39) || '"' || chr(39) || '"' || chr(39)) || chr(39));
 
 -- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
 -- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
--- or imatrix of the model, and without one every expert is taken to be as likely as any other. The other
--- parameters are as in `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the
+-- or imatrix of the model, and without one every expert is taken to be as likely as any other. `context` is by
+-- default 8,192 tokens, or what the model is trained on if that is less. The other parameters are as in `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the
 -- experts to keep, for an engine that takes such a list.
--- - topic: `fit`, `speed`, `help`, `flags` and `basis`, which is what the prediction rests on.
--- - advice: in plain words. For `flags`, it is just what to add to llama.cpp's command.
+-- - topic: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
+--   `command` is there only where [`tensor-trace run`](faster.md) would help.
+-- - advice: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for
+--   `command` just that.
 -- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
 CREATE MACRO tt.main.advise(
-    map, ram := NULL, vram := NULL, trace := NULL, context := 8192, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,
+    map, ram := NULL, vram := NULL, trace := NULL, context := NULL, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,
     read_ahead := '128KiB', sequences := 4
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_memory AS MATERIALIZED (FROM tt.main._context_memory(map, context, kv_type, sequences, 512)),
+_tt_memory AS MATERIALIZED (FROM tt.main._context_memory(map, context, kv_type, sequences, 512, longest := 8192)),
 _tt_placed AS MATERIALIZED (
     SELECT
         *, tt.main._size(ram, 'ram') AS ram_bytes,
@@ -77,7 +83,7 @@ _tt_reads AS MATERIALIZED (
     SELECT change, setup, bool_and(experts_complete) AS is_complete, avg(
         disk_bytes_per_token + (greatest(all_dense_read / pass_count - dense_room, 0) - greatest(all_dense_read / pass_count - weight_bytes, 0)) * pass_count / token_total
     ) AS bytes
-    FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, NULL, {policies: 'lfu_aging'})
+    FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, NULL, {policies: 'lru'})
     GROUP BY change, setup
 ),
 _tt_facts AS MATERIALIZED (
@@ -95,17 +101,17 @@ _tt_cures AS (
         SELECT bytes, CASE change || ' ' || setup
             WHEN 'more_ram stock' THEN 'a quarter more RAM'
             WHEN 'small_kv stock' THEN 'an 8-bit KV cache (-ctk q8_0 -ctv q8_0)'
-            WHEN 'now lfu_aging' THEN 'an engine with its own cache of experts'
+            WHEN 'now prefetched' THEN if(fixed_bytes <= ram_bytes, 'the command below', NULL)
         END AS cure
         FROM _tt_reads, _tt_facts
         WHERE bytes < 0.95 * stock_bytes)
 ),
 _tt_rows AS (
-    SELECT unnest(['fit', 'speed', 'help', 'flags', 'basis']) AS topic, unnest(range(5)) AS place, unnest([
+    SELECT unnest(['fit', 'speed', 'help', 'flags', 'basis']) AS topic, unnest([
         concat_ws(' ',
             CASE
                 WHEN fits THEN 'It fits.'
-                WHEN fixed_bytes <= ram_bytes THEN format('It runs, with {:.0f}% of the experts that the CPU computes left on disk.', 100 * (needed_bytes - ram_bytes) / host_experts)
+                WHEN fixed_bytes <= ram_bytes THEN format('It runs, with {:.0f}% of the experts that the CPU computes left on disk.', ceil(100 * (needed_bytes - ram_bytes) / host_experts))
                 WHEN host_kv + host_compute < ram_bytes THEN 'It doesn''t fit: even weights that every token reads would stay on disk.'
                 ELSE 'It can''t run: the context alone needs more RAM than there is.'
             END,
@@ -121,8 +127,10 @@ _tt_rows AS (
         CASE
             WHEN fits THEN 'More RAM wouldn''t make it faster.' || if(host_dense + host_experts > 0, ' Only a faster processor or memory would, or more of it on a GPU.', '')
             WHEN host_kv + host_compute >= ram_bytes THEN format('Use a shorter context: this one takes {}.', tt.main._size_text(host_kv + host_compute))
-            ELSE concat_ws(' ', 'Of what could change, ' || cures || '.', format(
-                'It would fit with {} more RAM, or a quantization that is smaller by that much.', tt.main._size_text(needed_bytes - ram_bytes)))
+            ELSE concat_ws(' ', 'Of what could change, ' || cures || '.',
+                if(4 * host_kv > ram_bytes, format('The KV cache takes {}, so a shorter context would help.', tt.main._size_text(host_kv)), NULL),
+                format('It would fit with {} more RAM{}.', tt.main._size_text(needed_bytes - ram_bytes),
+                    if(2 * (needed_bytes - ram_bytes) < host_dense + host_experts, ', or a quantization that is smaller by that much', '')))
         END,
         concat_ws(' ',
             '-c ' || context_tokens,
@@ -135,12 +143,30 @@ _tt_rows AS (
             -- Repacked weights are copies, which can't be read from the file again.
             if(is_quantized AND NOT fits, '--no-repack', NULL)),
         concat_ws(' ',
-            if(trace IS NULL, 'There is no trace, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace.'),
+            if(trace IS NULL, 'There is no trace, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace, as if one text ran at a time.'),
             if(NOT is_complete, 'Some of its choices weren''t logged, so it may read more.', NULL),
             format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed.', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
-            if(resident_tokens_per_second IS NULL, 'For a speed, pass resident_speed or a recording.', NULL))
+            CASE
+                WHEN resident_tokens_per_second IS NULL THEN 'For a speed, pass resident_speed, or a recording of one text at a time.'
+                WHEN resident_speed IS NULL THEN 'The speed rests on the recording''s, so it holds only for the file, machine and flags that were recorded.'
+            END)
     ]) AS advice
     FROM _tt_facts, _tt_cures
     WHERE has_tokens
 )
-SELECT topic, advice FROM _tt_rows ORDER BY place ASC;
+SELECT topic, advice
+FROM (
+    FROM _tt_rows
+    UNION ALL
+    SELECT 'command', if(can_plan,
+        format('tensor-trace plan {} {} --ram {}MB -o plan.csv && tensor-trace run --pin plan.csv', tt.main._shell_word(tt.main._list(trace)[1]), model, ceil(host_dense / 0.99e6)::BIGINT),
+        'tensor-trace run') || format(' --prefetch -- llama-server -m {} {}', model, advice)
+    FROM _tt_rows, (
+        -- The dense weights alone are planned: on a text that is new to it, a plan of experts loses to the
+        -- page cache. The command can be given a path, but no table.
+        SELECT *, trace IS NOT NULL AND first_layer IS NULL AND len(tt.main._list(trace)) = 1 AND _tt_source(trace, NULL) = 'SELECT NULL' AS can_plan,
+            if(tt.main._list(map)[1] LIKE '%.gguf', tt.main._shell_word(tt.main._list(map)[1]), 'MODEL.gguf') AS model
+        FROM _tt_facts)
+    WHERE topic = 'flags' AND NOT fits AND fixed_bytes <= ram_bytes
+)
+ORDER BY list_position(['fit', 'speed', 'help', 'flags', 'command', 'basis'], topic) ASC;

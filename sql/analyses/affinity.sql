@@ -81,7 +81,7 @@ _tt_tokens AS MATERIALIZED (
     FROM _tt_routed
     JOIN (SELECT run, bool_or(is_named) AS has_names FROM _tt_routed GROUP BY run) USING (run)
     WHERE CASE WHEN has_names THEN is_named ELSE error(format(
-        '"{}" doesn''t name its counted tokens; record it with tensor-trace-record, a prompt with -b 1, '
+        '"{}" doesn''t name its counted tokens; record it with tensor-trace record --text, '
         || 'or pass a table with token_text or vocab_id', run)) END
     GROUP BY run, layer_id, vocab_id, token_text
 )

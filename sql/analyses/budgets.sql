@@ -69,7 +69,7 @@ CREATE MACRO tt.main.ram_budget(
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_requests AS MATERIALIZED (FROM tt.main._requests_of_reads(trace, '_tt_map', tt.main._replayed(passes, after_prompt))),
-_tt_pins AS (FROM tt.main._pins(pin)),
+_tt_pins AS (FROM tt.main._pins(pin, '_tt_map')),
 _tt_rooms AS (
     SELECT *, budget_bytes - overhead_bytes AS weight_bytes
     FROM (

@@ -27,15 +27,18 @@ _tt_runs AS (
     FROM _tt_requests
     WHERE tt.main._require(len(_tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')) > 0, '')
     GROUP BY run, run_number
+),
+_tt_outcomes AS (
+    FROM tt.main._simulation(
+        '_tt_requests', 'tt.main._requests_of_routing', '',
+        if(slots IS NULL, NULL, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')), NULL, NULL, train, predictions,
+        {'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'after_prompt': after_prompt, 'folds': folds, 'prefetch': prefetch})
 )
 SELECT
     run, policy, slot_count AS slots, accesses, hits, hits / accesses AS hit_rate, is_complete AS experts_complete,
     first_uses, hits / nullif(accesses - first_uses, 0) AS steady_hit_rate,
     recall, prefetch_hits, wasted_prefetches, fold, mean_hit_rate, hit_rate_spread
-FROM tt.main._simulation(
-    '_tt_requests', 'tt.main._requests_of_routing', '',
-    if(slots IS NULL, NULL, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')), NULL, NULL, train, predictions,
-    {'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'after_prompt': after_prompt, 'folds': folds, 'prefetch': prefetch})
+FROM _tt_outcomes
 JOIN _tt_runs USING (run_number)
 WHERE accesses > 0
 ORDER BY run ASC, policy ASC, slot_count ASC;

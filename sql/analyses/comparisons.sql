@@ -12,6 +12,7 @@
 -- - selections, experts_seen: experts chosen, and the distinct pairs of layer and expert.
 -- - entropy_bits, topk_share, previous_overlap: the mean over layers of `tt.routing_summary`'s.
 -- - experts_complete: false where some selections weren't logged; NULL for a dense model.
+-- - disk_bytes_per_token: in a recording, what the counted passes were measured to read.
 -- Example: FROM tt.run_summary('runs')
 CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
 WITH _tt_timed_passes AS (
@@ -44,7 +45,8 @@ _tt_timing AS (
         round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
         quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
         quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
-        round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second
+        round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second,
+        sum(disk_bytes) FILTER (is_counted) / sum(pass_tokens) FILTER (is_counted) AS disk_bytes_per_token
     FROM _tt_paced_passes AS p
     GROUP BY run
 ),
@@ -56,18 +58,21 @@ _tt_layer_means AS (
     GROUP BY run
 )
 SELECT
-    t.*, coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
-    entropy_bits, topk_share, previous_overlap, experts_complete
+    t.* EXCLUDE (disk_bytes_per_token), coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
+    entropy_bits, topk_share, previous_overlap, experts_complete, disk_bytes_per_token
 FROM _tt_timing AS t
 LEFT JOIN _tt_layer_means USING (run)
 ORDER BY run ASC;
 
--- What changed between two runs: one row for each number in `tt.run_summary`.
+-- What changed between two runs: one row for each number in `tt.run_summary`, with the reads from disk
+-- only if either measured them. `predicted` may be a result of `tt.predict_speed` for one size of RAM, and
+-- `setups` names its rows for the two runs.
 -- - metric: its column there.
 -- - before, after: its values.
 -- - ratio: after divided by before; NULL if before is 0.
+-- - predicted_before, predicted_after: what was predicted, for the speed and the reads.
 -- Example: FROM tt.compare('runs/code', 'runs/story')
-CREATE MACRO tt.main.compare(before, after, passes := NULL) AS TABLE
+CREATE MACRO tt.main.compare(before, after, passes := NULL, predicted := NULL, setups := ['stock', 'prefetched']) AS TABLE
 WITH _tt_sides AS MATERIALIZED (
     SELECT 'before' AS side, * FROM tt.main.run_summary(before, passes := passes)
     UNION ALL
@@ -86,9 +91,20 @@ _tt_metrics AS (
     GROUP BY metric
     HAVING tt.main._is_one_run(count(*) FILTER (side = 'before'), 'before')
         AND tt.main._is_one_run(count(*) FILTER (side = 'after'), 'after')
+),
+_tt_predictions AS (
+    SELECT
+        unnest(['tokens_per_second', 'disk_bytes_per_token']) AS metric,
+        unnest([max(tokens_per_second) FILTER (setup = setups[1]), max(disk_bytes_per_token) FILTER (setup = setups[1])]) AS predicted_before,
+        unnest([max(tokens_per_second) FILTER (setup = setups[2]), max(disk_bytes_per_token) FILTER (setup = setups[2])]) AS predicted_after
+    FROM query(_tt_source({'predicted': predicted, may_be_null: true}, {form: 'prediction', required: ['setup', 'tokens_per_second', 'disk_bytes_per_token']}))
+    HAVING CASE WHEN predicted IS NULL OR (count(*) FILTER (setup = setups[1]) = 1 AND count(*) FILTER (setup = setups[2]) = 1) THEN true
+        ELSE error('predicted must have one row for each of the two setups; predict for one run and one size') END
 )
-SELECT metric, old_amount AS before, new_amount AS after, new_amount / nullif(old_amount, 0) AS ratio
+SELECT metric, old_amount AS before, new_amount AS after, new_amount / nullif(old_amount, 0) AS ratio, predicted_before, predicted_after
 FROM _tt_metrics
+LEFT JOIN _tt_predictions USING (metric)
+WHERE metric <> 'disk_bytes_per_token' OR coalesce(old_amount, new_amount) IS NOT NULL
 ORDER BY list_position((SELECT list(column_name) FROM (DESCRIBE FROM _tt_sides)), metric) ASC;
 
 -- One row per layer and expert that either of two runs chose.

@@ -2,9 +2,10 @@
 -- Needs: base/parameters, inputs/maps
 
 -- A row for each layer's `kv_cache`, and one for `compute`. Where they can't be sized, `problem` says why.
-CREATE MACRO tt.main._context_memory(map, context, kv_type, sequences, batch) AS TABLE
-FROM query(format('FROM _tt_context_memory(map := {}, context := {}, kv_type := {}, sequences := {}, batch := {})',
-    _tt_literal(map), _tt_literal(context::VARCHAR), _tt_literal(kv_type::VARCHAR), _tt_literal(sequences::VARCHAR), _tt_literal(batch::VARCHAR)));
+CREATE MACRO tt.main._context_memory(map, context, kv_type, sequences, batch, longest := NULL) AS TABLE
+FROM query(format('FROM _tt_context_memory(map := {}, context := {}, kv_type := {}, sequences := {}, batch := {}, longest := {})',
+    _tt_literal(map), _tt_literal(context::VARCHAR), _tt_literal(kv_type::VARCHAR), _tt_literal(sequences::VARCHAR), _tt_literal(batch::VARCHAR),
+    _tt_literal(longest::VARCHAR)));
 
 -- The error for a context that can't be sized.
 CREATE MACRO tt.main._unsized(problem) AS

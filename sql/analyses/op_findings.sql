@@ -44,7 +44,7 @@ SELECT run, unnest([
         severity: if(has_decode AND NOT decode_lacks_ids, 'note', 'warning'), code: 'incomplete_expert_ids', message:
         if(decode_lacks_ids, 'Decode passes log fewer experts than they used, so expert counts are lower bounds. '
             || if(generates_several, 'They take several tokens each, as with parallel sequences or speculation, and log the first''s. ', '')
-            || 'Record the run again with tensor-trace-record.',
+            || 'Record the run again with tensor-trace record.',
             'The prompt logs fewer experts than it used, so its counts are lower bounds. Count decode passes.')
     }, NULL),
     if(NOT has_decode, {severity: if(is_token_by_token, 'note', 'warning'), code: 'no_decode_passes', message:

@@ -5,7 +5,8 @@
 -- budget. Map rows are taken by bytes read per byte of their size, and one that no longer fits is
 -- passed over, as lookup tables always are. `page_bytes` is by default this machine's page size, and
 -- `test` is another trace to score the same plan on; its runs are pooled. An
--- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget.
+-- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget, or pass
+-- `dense_first := true` to have all of them before any expert. [`tensor-trace run`](faster.md) applies a plan.
 -- - run, shard, offset_start, offset_end, size_bytes: the range, ready for `mlock`.
 -- - read_share, plan_read_share: of the bytes that the trace reads, those inside this range, and
 --   those inside any.
@@ -13,17 +14,27 @@
 -- - experts_complete: false where some of the trace's accesses weren't logged.
 -- - plan_expert_share, plan_test_expert_share: the plan's two shares for the experts alone. These are
 --   the ones to set beside a cache's hit rate, which leaves the dense weights out too.
+-- - shard_end: where the shard's last tensor ends, by which a plan for another file is told.
 -- Example: FROM tt.pin_plan('runs/code', 'model.gguf', '6 GB', test := 'runs/story')
-CREATE MACRO tt.main.pin_plan(trace, map, budget_bytes, test := NULL, page_bytes := NULL, passes := NULL) AS TABLE
+CREATE MACRO tt.main.pin_plan(trace, map, budget_bytes, test := NULL, page_bytes := NULL, passes := NULL, dense_first := false) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_fitted AS MATERIALIZED (FROM tt.main._read_totals(trace, '_tt_map', passes)),
+_tt_totals AS MATERIALIZED (
+    SELECT run, range_id, part, shard, offset_start, offset_end, bytes_read, experts_complete FROM tt.main._read_totals(trace, '_tt_map', passes)
+),
+_tt_fitted AS MATERIALIZED (
+    FROM _tt_totals
+    UNION ALL
+    SELECT run, range_id, part, shard, offset_start, offset_end, 0, true
+    FROM (FROM (SELECT DISTINCT run FROM _tt_totals), _tt_map WHERE dense_first AND is_row AND part = 'dense')
+    ANTI JOIN _tt_totals USING (run, range_id)
+),
 _tt_tested AS MATERIALIZED (FROM tt.main._read_totals({'test': test, may_be_null: true}, '_tt_map', passes)),
 _tt_plan AS (
     SELECT
         run, sum(bytes_read) AS run_bytes, sum(if(part = 'experts', bytes_read, 0)) AS expert_bytes, bool_and(experts_complete) AS is_complete,
         unnest(_tt_pin(
             list(struct_pack(shard, offset_start, offset_end)
-                ORDER BY bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC) FILTER (part <> 'lookup'),
+                ORDER BY dense_first AND part = 'dense' DESC, bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC) FILTER (part <> 'lookup'),
             _tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')[1],
             tt.main._size(page_bytes, 'page_bytes')
         ), recursive := true)
@@ -58,9 +69,25 @@ SELECT
     round(sum(test_share) OVER (PARTITION BY run), 12) AS plan_test_read_share,
     is_complete AS experts_complete,
     round(sum(own_expert_share) OVER (PARTITION BY run), 12) AS plan_expert_share,
-    round(sum(test_expert_share) OVER (PARTITION BY run), 12) AS plan_test_expert_share
+    round(sum(test_expert_share) OVER (PARTITION BY run), 12) AS plan_test_expert_share,
+    shard_end
 FROM _tt_served
+JOIN (SELECT shard, max(m.offset_end) AS shard_end FROM _tt_map AS m GROUP BY shard) USING (shard)
 ORDER BY run ASC, shard ASC, offset_start ASC;
+
+-- The ranges of a saved pin plan, checked. `pin` is a CSV, a Parquet file or a table with these columns.
+-- - shard, offset_start, offset_end, shard_end: as in `tt.pin_plan`.
+-- Example: WITH plan AS (FROM tt.pin_plan('tensor_trace.bin', 'model.gguf', '3 GB')) FROM tt.read_plan('plan')
+CREATE MACRO tt.main.read_plan(pin) AS TABLE
+SELECT *
+FROM query(_tt_source({'pin': pin}, {form: 'plan', required: ['shard', 'offset_start', 'offset_end', 'shard_end']}))
+-- Spreadsheets leave empty rows.
+WHERE coalesce(shard, offset_start, offset_end, shard_end) IS NOT NULL
+QUALIFY CASE WHEN shard >= 0 AND shard_end >= 0 AND offset_end > offset_start
+        AND offset_start >= lag(offset_end, 1, 0) OVER (PARTITION BY shard ORDER BY offset_start ASC) THEN true
+    ELSE error('pin has a range that is incomplete, or that overlaps another, as when it is the plans of several runs; make it anew')
+END
+ORDER BY shard ASC, offset_start ASC;
 
 -- The experts to keep in RAM, the hottest first, in the two columns that other engines take. They are
 -- those that fit in the budget beside the dense weights and what `context` and `overhead` take, which
@@ -69,12 +96,12 @@ ORDER BY run ASC, shard ASC, offset_start ASC;
 -- Example: COPY (FROM tt.chosen_experts('tensor_trace.bin', 'model.gguf', '6 GB')) TO 'experts.csv'
 CREATE MACRO tt.main.chosen_experts(trace, map, budget_bytes, context := NULL, kv_type := 'f16', overhead := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_heat AS (SELECT range_id, sum(token_count) AS heat FROM tt.main._read_totals(trace, '_tt_map', passes) GROUP BY range_id),
+_tt_heat AS MATERIALIZED (SELECT range_id, sum(token_count) AS heat FROM tt.main._read_totals(trace, '_tt_map', passes) GROUP BY range_id),
 _tt_ranked AS (
-    SELECT layer_id, expert_id, sum(sum(size_bytes)) OVER (ORDER BY max(heat) DESC, layer_id ASC, expert_id ASC) AS bytes_so_far
+    SELECT layer_id, expert_id, sum(sum(size_bytes)) OVER (ORDER BY max(heat) DESC NULLS LAST, layer_id ASC, expert_id ASC) AS bytes_so_far
     FROM _tt_map
-    JOIN _tt_heat USING (range_id)
-    WHERE part = 'experts' AND expert_id IS NOT NULL AND NOT contains(base_name, 'chexps')
+    LEFT JOIN _tt_heat USING (range_id)
+    WHERE EXISTS (FROM _tt_heat) AND part = 'experts' AND expert_id IS NOT NULL AND NOT contains(base_name, 'chexps')
     GROUP BY layer_id, expert_id
 )
 SELECT layer_id AS layer, expert_id AS expert

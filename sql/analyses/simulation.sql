@@ -108,8 +108,11 @@ JOIN _tt_sized USING (cache_size)
 JOIN _tt_run_reads USING (run_number);
 
 -- The ranges of a pin plan, or none.
-CREATE MACRO tt.main._pins(pin) AS TABLE
-FROM query(_tt_source({'pin': pin, may_be_null: true}, {form: 'plan', required: ['shard', 'offset_start', 'offset_end']}));
+CREATE MACRO tt.main._pins(pin, ranges) AS TABLE
+SELECT shard, offset_start, offset_end
+FROM query(_tt_source({'pin': pin, may_be_null: true}, {form: 'plan', required: ['shard', 'offset_start', 'offset_end'], optional: ['shard_end']}))
+LEFT JOIN (SELECT shard, max(offset_end) AS own_end FROM query_table(ranges) GROUP BY shard) USING (shard)
+WHERE CASE WHEN shard_end <> coalesce(own_end, -1) THEN error('pin is a plan for another file than the map; make one with tt.pin_plan') ELSE true END;
 
 -- True, or an error if pinned experts take more than a budget leaves for them.
 CREATE MACRO tt.main._pins_fit(pinned, room, budget) AS

@@ -1,5 +1,6 @@
 -- Will it fit, and how fast?
--- Needs: base/parameters, inputs/maps, model/passes, analyses/memory, analyses/simulation
+-- Needs: base/parameters, inputs/maps, model/routing, model/passes, analyses/memory,
+--   analyses/simulation
 
 -- Counts in which every expert of the CTE named `ranges` is as likely as any other.
 CREATE MACRO tt.main._even_counts(map, ranges) AS TABLE
@@ -10,27 +11,41 @@ FROM (
         'without a trace, the map must say how many experts a token chooses; pass the model''s GGUF')) / count(*) OVER (PARTITION BY layer_id) AS token_share
     FROM _tt_experts, (SELECT max(top_k) AS top_k FROM tt.main._context_memory(map, NULL, 'f16', 1, 512)));
 
+-- Requests as if each token had been generated alone, a text after another. A batch would share its reads.
+CREATE MACRO tt.main._requests_of_tokens(trace, ranges, passes) AS TABLE
+WITH _tt_lone_routing AS (
+    SELECT run, token_number AS token_id, layer_id, expert_ids, experts_complete
+    FROM tt.main._routing(trace, passes)
+    WHERE is_choice AND NOT is_batch AND token_number <= 5000
+)
+FROM tt.main._requests_of_reads('_tt_lone_routing', ranges, NULL);
+
 -- Requests from any input, or from even routing without one. A dense model has just one token's.
 CREATE MACRO tt.main._typical_requests(trace, map, ranges, passes) AS TABLE
 WITH _tt_even_counts AS (FROM tt.main._even_counts(if(trace IS NULL, map, NULL), ranges))
 FROM query(if(trace IS NULL, format('FROM tt.main._requests_of_counts(''_tt_even_counts'', {}, NULL)', _tt_literal(ranges)), _tt_adapt({'trace': trace, may_be_null: true}, {
-    ops: 'tt.main._requests_of_reads', routing: 'tt.main._requests_of_reads', counts: 'tt.main._requests_of_counts'
+    ops: 'tt.main._requests_of_tokens', routing: 'tt.main._requests_of_tokens', counts: 'tt.main._requests_of_counts'
 }, {'ranges': ranges, 'passes': passes})))
 UNION ALL BY NAME
 SELECT 'even routing' AS run, 1 AS run_number, 0 AS pass_id, 'decode' AS pass_kind, 1 AS pass_tokens, true AS experts_complete, part, size_bytes AS bytes_read
 FROM query_table(ranges)
 WHERE trace IS NULL AND is_row AND part = 'dense' AND NOT EXISTS (FROM query_table(ranges) WHERE part = 'experts');
 
+-- The policy that stock llama.cpp has.
+CREATE MACRO tt.main._page_cache(read_ahead) AS
+CASE WHEN tt.main._size(read_ahead, 'read_ahead') = 0 OR tt.main._size(read_ahead, 'read_ahead') > 16384 OR NOT regexp_full_match(read_ahead::VARCHAR, '\d+')
+    THEN 'page_cache: ' || read_ahead ELSE error('give read_ahead a unit, as in ''128KiB''') END;
+
 -- What a token reads from disk in each setup, once the machine has run for a while.
 CREATE MACRO tt.main._setups(trace, map, ranges, rooms, pins, read_ahead, train, passes, settings) AS TABLE
 WITH _tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, ranges, passes)),
 _tt_simulated AS (
     SELECT *, unnest(CASE policy
-        WHEN 'page_cache: ' || read_ahead THEN ['stock', 'pinned'] WHEN 'page_cache:  0' THEN ['prefetched'] ELSE [policy]
+        WHEN tt.main._page_cache(read_ahead) THEN ['stock', 'pinned'] WHEN 'page_cache:  0' THEN ['prefetched'] ELSE [policy]
     END) AS setup
     FROM tt.main._budget_simulation('_tt_typical', ranges, rooms, pins, train, NULL, false, struct_insert(
         -- The spaces keep these apart from each other and from any that the user names.
-        settings, more_policies := ['page_cache: ' || read_ahead, 'page_cache:  0'], unit := 'expert', hold := true, starts_warm := true))
+        settings, more_policies := [tt.main._page_cache(read_ahead), 'page_cache:  0'], unit := 'expert', hold := true, starts_warm := true))
 )
 SELECT
     *,
@@ -40,11 +55,11 @@ SELECT
     ), 0)) / token_total AS disk_bytes_per_token
 FROM _tt_simulated;
 
--- The passes of an input that measured their reads.
+-- The passes that generated one token, of an input that measured their reads.
 CREATE MACRO tt.main._measured_passes(trace, passes) AS TABLE
-SELECT run, duration_ms / 1000 / pass_tokens AS seconds, disk_bytes / pass_tokens AS bytes
+SELECT run, duration_ms / 1000 AS seconds, disk_bytes::DOUBLE AS bytes
 FROM tt.main._passes(trace, NULL)
-WHERE pass_kind = 'decode' AND disk_bytes IS NOT NULL AND duration_ms IS NOT NULL;
+WHERE pass_kind = 'decode' AND pass_tokens = 1 AND disk_bytes IS NOT NULL AND duration_ms IS NOT NULL;
 
 -- The same for counts, which measure nothing.
 CREATE MACRO tt.main._no_passes(trace, passes) AS TABLE
@@ -91,7 +106,7 @@ CREATE MACRO tt.main._pace(disk_bytes, bytes_per_second, resident_tokens_per_sec
 -- - setup: `stock` llama.cpp; `pinned`, with the dense weights locked; `prefetched`, which also reads just
 --   the chosen experts; or the policy of an engine that has its own cache of whole experts.
 -- - hit_rate, disk_bytes_per_token: once the machine has run for a while.
--- - tokens_per_second: the prediction.
+-- - tokens_per_second: the prediction, for one text at a time; NULL where the overhead alone doesn't fit.
 -- - disk_bytes_per_second, resident_tokens_per_second: the speeds that it rests on.
 -- - experts_complete: false where some accesses weren't logged.
 -- Example: FROM tt.predict_speed('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB'], disk_speed := '2.5 GB/s', resident_speed := 14)
@@ -100,7 +115,7 @@ CREATE MACRO tt.main.predict_speed(
     overhead := NULL, read_ahead := '128KiB', policies := NULL, train := NULL, pin := NULL, prefetch := NULL, passes := NULL
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_pins AS (FROM tt.main._pins(pin)),
+_tt_pins AS (FROM tt.main._pins(pin, '_tt_map')),
 _tt_weights AS (
     SELECT
         coalesce(sum(size_bytes) FILTER (part = 'dense'), 0)::BIGINT AS dense_bytes,
@@ -120,16 +135,17 @@ _tt_rooms AS (
 _tt_predicted AS (
     SELECT
         run, budget_bytes, setup, hits / nullif(accesses, 0) AS hit_rate, disk_bytes_per_token,
-        tt.main._pace(disk_bytes_per_token - if(setup IN ('stock', 'pinned'), 0, coalesce(wait_saved, 0)) / token_total, bytes_per_second, resident_tokens_per_second) AS pace,
+        if(weight_bytes < 0, NULL, tt.main._pace(
+            disk_bytes_per_token - if(setup IN ('stock', 'pinned'), 0, coalesce(wait_saved, 0)) / token_total, bytes_per_second, resident_tokens_per_second)) AS pace,
         bytes_per_second, resident_tokens_per_second, experts_complete,
-        pace >= tt.main._token_speed(tokens_per_second, 'tokens_per_second') * (1 - 1e-9) AS is_enough
+        coalesce(pace, 0) >= tt.main._token_speed(tokens_per_second, 'tokens_per_second') * (1 - 1e-9) AS is_enough
     FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, train, passes, {
         'policies': policies, 'prefetch': prefetch,
         overlap_bytes: tt.main._disk_speed(disk_speed) / tt.main._token_speed(resident_speed, 'resident_speed')
     }), tt.main._speeds(trace, disk_speed, resident_speed)
     WHERE CASE
         WHEN resident_tokens_per_second IS NULL OR bytes_per_second IS NULL THEN error(format(
-            'pass {}. Only a recording that waited for the disk, in some passes more than in others, tells both speeds', concat_ws(' and ',
+            'pass {}. Only a recording of one text at a time that waited for the disk, in some passes more than in others, tells both speeds', concat_ws(' and ',
             if(bytes_per_second IS NULL, 'disk_speed, such as ''2.5 GB/s''', NULL),
             if(resident_tokens_per_second IS NULL, 'resident_speed, the tokens a second when all is in RAM', NULL))) || left(run, 0))
         WHEN budgets IS NULL THEN pinned_bytes <= cache_size

@@ -13,8 +13,6 @@ use tensor_trace_format::Record;
 use tensor_trace_format::recording::{ENDING, Pass};
 use zerocopy::IntoBytes;
 
-use crate::settings::Settings;
-
 pub struct Files {
     /// A forked process inherits these files, and must start its own.
     process: u32,
@@ -24,9 +22,14 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn create(settings: &Settings, model: &Model, has_routing: bool) -> Result<Self> {
-        let folder = settings.output.parent().unwrap_or(Path::new("."));
-        let prefix = settings.output.file_name().unwrap_or_default().to_string_lossy();
+    pub fn create(
+        output: &Path,
+        traces_ops: bool,
+        model: &Model,
+        has_routing: bool,
+    ) -> Result<Self> {
+        let folder = output.parent().unwrap_or(Path::new("."));
+        let prefix = output.file_name().unwrap_or_default().to_string_lossy();
         let name = model
             .shards()
             .first()
@@ -46,7 +49,7 @@ impl Files {
         Ok(Self {
             process: std::process::id(),
             recording: recording.map(|log| Recording::start(log, model)).transpose()?,
-            trace: settings.traces_ops.then(trace).transpose()?,
+            trace: traces_ops.then(trace).transpose()?,
             passes: 0,
         })
     }

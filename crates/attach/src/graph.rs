@@ -4,16 +4,23 @@ use tensor_trace_capture::ggml::Tensor;
 use tensor_trace_capture::inputs::Inputs;
 use tensor_trace_capture::routers::Routers;
 
+use crate::prefetch::{self, Layers};
+
 #[derive(Default)]
 pub struct Graph {
     pub inputs: Inputs,
     pub routers: Routers,
+    /// For prefetching.
+    pub layers: Layers,
 }
 
 impl Graph {
     /// `None` unless it is a language model's pass. Others shift the KV cache or encode an image.
-    pub fn of(nodes: &[Tensor]) -> Option<Self> {
-        let mut graph = Self::default();
+    pub fn of(nodes: &[Tensor], prefetches: bool) -> Option<Self> {
+        let mut graph = Self {
+            layers: if prefetches { prefetch::layers(nodes) } else { Layers::new() },
+            ..Self::default()
+        };
         for node in nodes {
             graph.inputs.see(*node);
             graph.routers.see(*node);
@@ -38,6 +45,7 @@ impl Graph {
 }
 
 /// The flags go again once the graph is allocated, since a device fuses no op that is an output.
+#[derive(Default)]
 pub struct Kept(Vec<Tensor>);
 
 impl Drop for Kept {

@@ -30,7 +30,9 @@ pub fn model_of(nodes: &[Tensor], keeps_texts: bool) -> Arc<Model> {
         model.get_or_init(|| Model::read(path, keeps_texts).ok().map(Arc::new)).clone()
     };
     let sources = || nodes.iter().flat_map(|node| node.sources());
-    let scored = |model: Arc<Model>| (sources().filter(|source| model.has(*source)).count(), model);
+    let scored = |model: Arc<Model>| {
+        (sources().filter(|source| model.weight(*source).is_some()).count(), model)
+    };
     let best = locked(&OPENED).iter().filter_map(read).map(scored).max_by_key(|(score, _)| *score);
     best.filter(|(score, _)| *score > 0).map(|(_, model)| model).unwrap_or_default()
 }

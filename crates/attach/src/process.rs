@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -23,10 +24,10 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Does `work` while recording goes on. The first error or panic ends that, with one message.
+/// Does `work`. The first error or panic ends all that we do, with one message.
 pub fn guarded<T>(work: impl FnOnce(&'static Settings) -> Result<T>) -> Option<T> {
-    let settings = SETTINGS.as_ref().filter(|_| !HAS_STOPPED.load(Ordering::Relaxed))?;
-    let outcome =
+    let settings = SETTINGS.as_ref()?;
+    let caught = || {
         panic::catch_unwind(AssertUnwindSafe(|| work(settings))).unwrap_or_else(|panic| {
             let text = panic
                 .downcast_ref::<String>()
@@ -36,16 +37,41 @@ pub fn guarded<T>(work: impl FnOnce(&'static Settings) -> Result<T>) -> Option<T
                 "a fault in tensor-trace ({}); please report it",
                 text.unwrap_or("no details")
             ))
-        });
+        })
+    };
+    until_it_fails(
+        &HAS_STOPPED,
+        if settings.speeds_up() { "all our work" } else { "recording" },
+        settings,
+        caught,
+    )
+}
+
+/// The same for recording alone, so that a full disk doesn't end prefetching.
+pub fn while_recording<T>(settings: &Settings, work: impl FnOnce(&Path) -> Result<T>) -> Option<T> {
+    static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
+    let output = settings.output.as_ref()?;
+    until_it_fails(&HAS_STOPPED, "recording", settings, || work(output))
+}
+
+fn until_it_fails<T>(
+    has_failed: &AtomicBool,
+    name: &str,
+    settings: &Settings,
+    work: impl FnOnce() -> Result<T>,
+) -> Option<T> {
+    let outcome = (!has_failed.load(Ordering::Relaxed)).then(work)?;
     if let Err(error) = &outcome
-        && !HAS_STOPPED.swap(true, Ordering::Relaxed)
+        && !has_failed.swap(true, Ordering::Relaxed)
     {
         settings.note("stopped");
-        let message =
-            format!("tensor-trace: recording has stopped, and the program goes on: {error:#}\n");
-        let _ = std::io::stderr().write_all(message.as_bytes());
+        say(&format!("{name} has stopped, and the program goes on: {error:#}"));
     }
     outcome.ok()
+}
+
+pub fn say(message: &str) {
+    let _ = std::io::stderr().write_all(format!("tensor-trace: {message}\n").as_bytes());
 }
 
 /// `key` tells a context from the others that are alive.

@@ -5,27 +5,35 @@ use std::path::PathBuf;
 
 pub struct Settings {
     /// A folder, and the start of the names of the files in it.
-    pub output: PathBuf,
+    pub output: Option<PathBuf>,
     pub keeps_text: bool,
     pub traces_ops: bool,
-    notes: Option<PathBuf>,
+    pub prefetches: bool,
+    /// A line for each range: its shard, its start, its end, and where that shard's last tensor ends.
+    pub plan: Option<PathBuf>,
+    notes: PathBuf,
 }
 
 impl Settings {
     pub fn of_process() -> Option<Self> {
         let is_on = |name| env::var_os(name).is_some_and(|value| value == "1");
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         Some(Self {
-            output: env::var_os("TENSOR_TRACE_OUTPUT")?.into(),
+            output: path("TENSOR_TRACE_OUTPUT"),
+            prefetches: is_on("TENSOR_TRACE_PREFETCH"),
+            plan: path("TENSOR_TRACE_PLAN"),
             keeps_text: is_on("TENSOR_TRACE_TEXT"),
             traces_ops: is_on("TENSOR_TRACE_OPS"),
-            notes: env::var_os("TENSOR_TRACE_NOTES").map(PathBuf::from),
+            notes: path("TENSOR_TRACE_NOTES")?,
         })
     }
 
-    /// Leaves an empty file, by which the command can tell at the end why nothing was recorded.
+    pub fn speeds_up(&self) -> bool {
+        self.prefetches || self.plan.is_some()
+    }
+
+    /// Leaves an empty file, by which the command can tell at the end why nothing was done.
     pub fn note(&self, event: &str) {
-        if let Some(folder) = &self.notes {
-            let _ = std::fs::write(folder.join(event), "");
-        }
+        let _ = std::fs::write(self.notes.join(event), "");
     }
 }

@@ -15,11 +15,19 @@ use crate::vocabulary;
 #[derive(Default)]
 pub struct Model {
     shards: Vec<Shard>,
-    /// Each weight's offset within its own shard, and its number of values.
-    weights: HashMap<Vec<u8>, (u64, u64)>,
+    /// Those of the shards, if it was read from them.
+    pub paths: Vec<PathBuf>,
+    weights: HashMap<Vec<u8>, Weight>,
     texts: Vec<String>,
     start_token: Option<u64>,
     end_token: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Weight {
+    pub shard: usize,
+    pub offset: u64,
+    values: u64,
 }
 
 impl Model {
@@ -35,7 +43,9 @@ impl Model {
         };
         let named =
             |path: &PathBuf| shard(path).with_context(|| format!("can't read {}", path.display()));
-        Ok(Self::of(shard_paths(first).iter().map(named).collect::<Result<_>>()?, keeps_texts))
+        let paths = shard_paths(first);
+        let model = Self::of(paths.iter().map(named).collect::<Result<_>>()?, keeps_texts);
+        Ok(Self { paths, ..model })
     }
 
     pub fn of(mut shards: Vec<Shard>, keeps_texts: bool) -> Self {
@@ -46,9 +56,13 @@ impl Model {
             model.end_token = header.number("tokenizer.ggml.eos_token_id");
             header.metadata.retain(|(key, _)| !key.starts_with("tokenizer."));
         }
-        for Shard { header, .. } in &shards {
+        for (shard, Shard { header, .. }) in shards.iter().enumerate() {
             for tensor in &header.tensors {
-                let place = (header.data_start + tensor.offset, tensor.values());
+                let place = Weight {
+                    shard,
+                    offset: header.data_start + tensor.offset,
+                    values: tensor.values(),
+                };
                 model.weights.insert(tensor.name.clone().into_bytes(), place);
             }
         }
@@ -59,13 +73,12 @@ impl Model {
         &self.shards
     }
 
-    pub fn offset_of(&self, weight: &[u8]) -> Option<u64> {
-        self.weights.get(weight).map(|(offset, _)| *offset)
-    }
-
-    /// Whether it has a weight of this name and size.
-    pub fn has(&self, tensor: Tensor) -> bool {
-        self.weights.get(tensor.name()).is_some_and(|(_, values)| *values == tensor.count() as u64)
+    /// Where it has a weight of this name and size.
+    pub fn weight(&self, tensor: Tensor) -> Option<Weight> {
+        self.weights
+            .get(tensor.name())
+            .copied()
+            .filter(|weight| weight.values == tensor.count() as u64)
     }
 
     pub fn text_of(&self, token: i32) -> Option<&str> {

@@ -34,6 +34,7 @@ impl Reader for ContextMemory {
         ("kv_type", SqlType::Any),
         ("sequences", SqlType::Any),
         ("batch", SqlType::Any),
+        ("longest", SqlType::Any),
     ];
     const WANTED: Wanted = Wanted { name: "", kinds: &[] };
     const TYPICAL_ROWS: u64 = 50;
@@ -73,6 +74,7 @@ impl Reader for ContextMemory {
         })?;
         let context = Context {
             tokens: count("context")?,
+            longest: count("longest")?.unwrap_or(u64::MAX),
             bytes_per_32,
             sequences: count("sequences")?.unwrap_or(1),
             batch: count("batch")?.unwrap_or(512),

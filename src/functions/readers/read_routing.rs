@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::reading::{Columns, Reader, Rows, chained, from_each};
 use crate::error::{Error, InFile, Result};
+use crate::files;
 use crate::formats::kind::{Kind, Wanted};
 use crate::formats::trace::PassKind;
 use crate::formats::{layout, recording, routing};
@@ -63,6 +64,12 @@ pub fn counted_rows(
     let (files, (layers, experts)) = (call.files.clone(), layers_and_experts(call)?);
     let given = ReadRouting::NAMED.iter().find(|(name, _)| !call.named(name).is_null());
     Ok(from_each(recording::expand(&files, paths)?, move |path| -> Result<Rows<Row>> {
+        if files::is_folder(path) {
+            return Err(Error::in_file(
+                path,
+                "this folder holds no recording; name a file, or use a glob",
+            ));
+        }
         let stream = files.stream(path)?;
         if recording::is_recording(&stream.head()) {
             if let Some((name, _)) = given {

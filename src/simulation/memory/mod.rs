@@ -22,8 +22,9 @@ pub const KV_TYPES: [(&str, u64); 9] = [
 ];
 
 pub struct Context {
-    /// By default, as many as the model is trained on.
+    /// By default, as many as the model is trained on, up to `longest`.
     pub tokens: Option<u64>,
+    pub longest: u64,
     pub bytes_per_32: u64,
     /// The texts that share the cache.
     pub sequences: u64,
@@ -77,7 +78,10 @@ impl Metadata<'_> {
         let family = Family::of(self.architecture()).ok_or_else(|| {
             format!("the cache of the architecture {} isn't known", self.architecture())
         })?;
-        let tokens = context.tokens.map_or_else(|| self.required("context_length", 0), Ok)?;
+        let tokens = context.tokens.map_or_else(
+            || self.required("context_length", 0).map(|trained| trained.min(context.longest)),
+            Ok,
+        )?;
         let cells = tokens.next_multiple_of(CELL_PADDING);
         let count = self
             .required("block_count", 0)?

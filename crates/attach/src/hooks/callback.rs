@@ -1,7 +1,6 @@
-//! The evaluation callback that traces ops, in front of the program's own.
+//! Our evaluation callback, in front of the program's own.
 
 use tensor_trace_capture::ggml::{Opaque, Raw, Tensor};
-use tensor_trace_capture::ops::Tracer;
 
 use crate::process::{guarded, with_context};
 
@@ -12,49 +11,45 @@ pub type Function =
 /// The program's callback, and who wants the next stop.
 #[derive(Clone, Copy, Default)]
 pub struct Callback {
-    function: Function,
+    pub function: Function,
     data: usize,
     is_their_stop: bool,
-    is_our_stop: bool,
+    our_stops: [bool; 2],
 }
 
 impl Callback {
     pub fn new(function: Function, data: Opaque) -> Self {
         Self { function, data: data.expose_provenance(), ..Self::default() }
     }
+
+    pub fn data(self) -> Opaque {
+        std::ptr::with_exposed_provenance_mut(self.data)
+    }
 }
 
 /// # Safety
 /// The scheduler must be the caller, with its context's key as `key`.
 pub unsafe extern "C-unwind" fn in_front(raw: *mut Raw, asks: bool, key: Opaque) -> bool {
-    let Callback { function, data, is_their_stop, is_our_stop } =
-        with_context(key.addr(), |context| context.callback);
+    let (key, callback) = (key.addr(), with_context(key.addr(), |context| context.callback));
     // SAFETY: the program's callback gets just the calls that it would without us.
-    let theirs = || {
-        function.map(|function| unsafe {
-            function(raw, asks, std::ptr::with_exposed_provenance_mut(data))
-        })
-    };
-    // SAFETY: nothing computes while a callback lasts, and the tracer keeps no tensor.
+    let theirs =
+        || callback.function.map(|function| unsafe { function(raw, asks, callback.data()) });
+    // SAFETY: nothing computes while a callback lasts.
     let op = unsafe { Tensor::new(raw) };
-    let ours = |work: fn(&mut Tracer, Tensor) -> bool| {
-        guarded(|_| {
-            Ok(with_context(key.addr(), |context| {
-                context.tracer.as_mut().is_some_and(|tracer| work(tracer, op))
-            }))
-        }) == Some(true)
-    };
     // Ours is the nearer to the op on both sides, so that their work isn't timed.
     if asks {
         let is_their_stop = theirs() == Some(true);
-        let is_our_stop = ours(|tracer, op| op.does_work() && tracer.stops_after(op));
-        with_context(key.addr(), |context| {
-            context.callback = Callback { function, data, is_their_stop, is_our_stop }
+        return with_context(key, |context| {
+            let our_stops = guarded(|_| Ok(context.stops_after(op))).unwrap_or_default();
+            context.callback = Callback { is_their_stop, our_stops, ..callback };
+            is_their_stop || our_stops.contains(&true)
         });
-        return is_their_stop || is_our_stop;
     }
-    if is_our_stop {
-        ours(|tracer, op| tracer.has_run(op).is_some());
-    }
-    !is_their_stop || theirs() != Some(false)
+    guarded(|_| {
+        with_context(key, |context| {
+            context.has_run(op, callback.our_stops);
+            Ok(())
+        })
+    });
+    !callback.is_their_stop || theirs() != Some(false)
 }

@@ -6,16 +6,21 @@ use tensor_trace_capture::ggml::Opaque;
 
 macro_rules! hooks {
     ($(fn $name:ident($real:ident, $($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
+        impl Real {
+            fn $name() -> unsafe extern "C-unwind" fn($($type),*) -> $result {
+                type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+                static REAL: std::sync::OnceLock<Option<Function>> = std::sync::OnceLock::new();
+                // SAFETY: that name is the function of this signature.
+                let find = || unsafe { std::mem::transmute::<Opaque, Option<Function>>(linker::find(stringify!($name))) };
+                REAL.get_or_init(find).expect("a program that calls ggml has loaded it")
+            }
+        }
+
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
-            static REAL: std::sync::OnceLock<Option<Function>> = std::sync::OnceLock::new();
-            // SAFETY: that name is ggml's function of this signature, and the body has its reason.
-            unsafe {
-                let find = || std::mem::transmute::<Opaque, Option<Function>>(linker::find(stringify!($name)));
-                let $real = REAL.get_or_init(find).expect("a program that calls ggml has loaded it");
-                $body
-            }
+            let $real = Real::$name();
+            // SAFETY: the body has its reason.
+            unsafe { $body }
         }
     )*};
 }

@@ -8,11 +8,17 @@ use tensor_trace_capture::ggml::Opaque;
 /// leaves them alone within this library, so calling one reaches the real function.
 macro_rules! hooks {
     ($(fn $name:ident($real:ident, $($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {$(
-        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            unsafe extern "C-unwind" {
-                fn $name($($argument: $type),*) -> $result;
+        impl Real {
+            fn $name() -> unsafe extern "C-unwind" fn($($type),*) -> $result {
+                unsafe extern "C-unwind" {
+                    fn $name($($argument: $type),*) -> $result;
+                }
+                $name
             }
-            let $real = $name;
+        }
+
+        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
+            let $real = Real::$name();
             // SAFETY: the body has its reason.
             unsafe { $body }
         }

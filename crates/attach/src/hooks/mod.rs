@@ -9,13 +9,15 @@ mod callback;
 #[cfg_attr(target_os = "macos", path = "mach_o.rs")]
 #[cfg_attr(not(target_os = "macos"), path = "elf.rs")]
 mod linker;
+mod loading;
+pub mod pages;
 
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow};
+use anyhow::anyhow;
 use tensor_trace_capture::ggml::{self, Opaque};
 
 pub use self::callback::Callback;
@@ -26,6 +28,9 @@ use crate::process::{end_context, guarded, with_context};
 use crate::settings::Settings;
 
 const SUCCESS: c_int = 0;
+
+/// Has a method for each hook, which gives the function that it stands in for.
+struct Real;
 
 #[repr(C)]
 pub struct GgufParameters {
@@ -44,10 +49,17 @@ hooks! {
             guarded(|settings| {
                 settings.note("attached");
                 models::note_opened(path);
+                if settings.speeds_up() {
+                    loading::note_opened(path);
+                }
                 Ok(())
             });
         }
         header
+    }
+
+    fn llama_set_warmup(real, context: Opaque, uses_every_expert: bool) -> () {
+        real(context, uses_every_expert && !loading::is_too_large())
     }
 
     fn ggml_backend_sched_reserve(real, scheduler: Opaque, graph: Opaque) -> bool {
@@ -59,34 +71,39 @@ hooks! {
         let (found, _kept) = prepare(scheduler, graph).unzip();
         let is_allocated = real(scheduler, graph);
         let found = found.filter(|_| is_allocated).map(|found| (graph.addr(), found));
-        in_context(scheduler, |context, _| { context.set_graph(found); Ok(()) });
+        in_context(scheduler, |context, _| context.graph = found);
         is_allocated
     }
 
     fn ggml_backend_sched_reset(real, scheduler: Opaque) -> () {
-        in_context(scheduler, |context, _| { context.set_graph(None); Ok(()) });
+        in_context(scheduler, |context, _| context.graph = None);
         real(scheduler)
     }
 
     fn ggml_backend_sched_graph_compute_async(real, scheduler: Opaque, graph: Opaque) -> c_int {
-        let running = in_context(scheduler, |context, settings| context.start_pass(graph.addr(), settings));
+        let started = in_context(scheduler, |context, settings| Some((context.start_pass(graph.addr(), settings)?, context.callback)));
+        let Some((running, theirs)) = started.flatten() else { return real(scheduler, graph) };
+        // Any callback makes the scheduler wait for each device, so ours is there only when it is needed.
+        let set_callback = Real::ggml_backend_sched_set_eval_callback();
+        if running.needs_callback {
+            set_callback(scheduler, Some(callback::in_front), ggml::first_backend(scheduler));
+        }
         let status = real(scheduler, graph);
-        if let (Some(running), SUCCESS) = (running.flatten(), status) {
-            ggml::synchronize(scheduler);
-            in_context(scheduler, |context, _| context.end_pass(running));
+        if running.needs_callback {
+            set_callback(scheduler, theirs.function, theirs.data());
+        }
+        if status == SUCCESS {
+            if running.is_recorded {
+                ggml::synchronize(scheduler);
+            }
+            in_context(scheduler, |context, settings| context.end_pass(&running, settings));
         }
         status
     }
 
     fn ggml_backend_sched_set_eval_callback(real, scheduler: Opaque, function: callback::Function, data: Opaque) -> () {
-        let is_chained = in_context(scheduler, |context, settings| {
-            context.callback = Callback::new(function, data);
-            Ok(settings.traces_ops)
-        });
-        match is_chained {
-            Some(true) => real(scheduler, Some(callback::in_front), ggml::first_backend(scheduler)),
-            _ => real(scheduler, function, data),
-        }
+        in_context(scheduler, |context, _| context.callback = Callback::new(function, data));
+        real(scheduler, function, data)
     }
 
     fn ggml_backend_free(real, backend: Opaque) -> () {
@@ -102,7 +119,7 @@ hooks! {
 /// `scheduler` must be live.
 unsafe fn in_context<T>(
     scheduler: Opaque,
-    work: impl FnOnce(&mut Context, &Settings) -> Result<T>,
+    work: impl FnOnce(&mut Context, &Settings) -> T,
 ) -> Option<T> {
     static REFUSAL: OnceLock<Option<String>> = OnceLock::new();
     guarded(|settings| {
@@ -117,9 +134,8 @@ unsafe fn in_context<T>(
             ));
         }
         // SAFETY: as the caller promises.
-        with_context(unsafe { ggml::first_backend(scheduler) }.addr(), |context| {
-            work(context, settings)
-        })
+        let key = unsafe { ggml::first_backend(scheduler) }.addr();
+        Ok(with_context(key, |context| work(context, settings)))
     })
 }
 
@@ -129,7 +145,7 @@ unsafe fn prepare(scheduler: Opaque, graph: Opaque) -> Option<(Graph, Kept)> {
     // SAFETY: as the caller promises.
     unsafe {
         in_context(scheduler, |context, settings| {
-            Ok(context.prepare(&Vec::from_iter(ggml::nodes(graph)), settings))
+            context.prepare(&Vec::from_iter(ggml::nodes(graph)), settings)
         })
         .flatten()
     }

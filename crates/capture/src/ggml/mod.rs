@@ -58,6 +58,7 @@ functions! {
     fn ggml_graph_node(Opaque, c_int) -> *mut Raw;
     fn ggml_backend_tensor_get(*const Raw, *mut u8, usize, usize);
     fn ggml_backend_buffer_get_usage(Opaque) -> c_int;
+    fn ggml_backend_buffer_name(Opaque) -> *const c_char;
     fn ggml_backend_sched_get_backend(Opaque, c_int) -> Opaque;
     fn ggml_backend_sched_synchronize(Opaque);
     // These are for the probe.

@@ -1,6 +1,6 @@
 //! A node of a graph: an op with its result, or one of its sources.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::ops::Range;
 
 use half::{bf16, f16};
@@ -116,6 +116,18 @@ impl Tensor {
         // SAFETY: a tensor's buffer outlives it.
         let usage = || unsafe { (ggml().functions.ggml_backend_buffer_get_usage)(*buffer) };
         name.contains(&b'#') || (!buffer.is_null() && usage() == USED_FOR_WEIGHTS)
+    }
+
+    /// Such as `CPU_Mapped` or `CUDA0`; empty before it is allocated.
+    pub fn buffer_name(&self) -> &[u8] {
+        let buffer = self.whole().raw().buffer;
+        // SAFETY: a tensor's buffer outlives it, and has its name for life.
+        if buffer.is_null() {
+            &[]
+        } else {
+            unsafe { CStr::from_ptr((ggml().functions.ggml_backend_buffer_name)(buffer)) }
+                .to_bytes()
+        }
     }
 
     /// Flags it as an output, whose memory no later op is given. Tells whether that was a change.

@@ -41,7 +41,7 @@ pub fn describe(record: &mut Record, op: Tensor, model: &Model) {
 
 fn source(tensor: Tensor, model: &Model) -> Source<{ format::NAME_BYTES }> {
     let whole = tensor.whole();
-    let start = model.offset_of(whole.name()).filter(|_| whole.may_be_weight());
+    let start = model.weight(whole).filter(|_| whole.may_be_weight()).map(|weight| weight.offset);
     let in_file = start.map(|start| (whole.name(), start + tensor.view_offset() as u64));
     let name = match in_file {
         // Readers find a weight by its name, and llama.cpp renames some views.

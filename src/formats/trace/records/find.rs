@@ -70,7 +70,7 @@ pub fn find_runs(files: &Files, patterns: &[String], options: Options) -> Result
         if !files::is_folder(&path) {
             paths.push(path);
         } else if !add_folder(files, &path, MAX_FOLDER_DEPTH, &mut paths)? {
-            let problem = "this folder holds no *.bin, *.bin.zst, *.bin.gz or token-*.json; \
+            let problem = "this folder holds no *.bin, *.bin.zst, *.bin.gz or token-*.json, and no recording; \
                            name the file, or use a glob for files of another kind";
             let of_recordings =
                 "this folder holds recordings without ops; use read_routing, or record with --ops";

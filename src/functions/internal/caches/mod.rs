@@ -3,6 +3,8 @@
 mod settings;
 mod steps;
 
+use foldhash::HashSet;
+
 use self::settings::Settings;
 use super::from_sql;
 use crate::error::{Error, Result};
@@ -87,12 +89,14 @@ fn simulate(arguments: &[Input], output: &mut Output) -> Result<()> {
             },
             ..settings.experiment(run_numbers.len())?
         };
-        if settings.has_train && experiment.train.is_empty() && !run_numbers.is_empty() {
-            return Err(Error::new("train has no routing to learn from; see tt.diagnose(train)"));
-        }
         let mut steps = by_run(requests);
         let runs: Vec<_> =
             run_numbers.iter().map(|number| steps.remove(number).unwrap_or_default()).collect();
+        let trained: HashSet<_> = experiment.train.iter().map(|step| step.layer).collect();
+        if let Some(step) = runs.iter().flatten().find(|step| settings.has_train && !trained.contains(&step.layer)) {
+            let layer = step.layer.unwrap_or_default();
+            return Err(Error::new(format!("train has no routing for layer {layer}; pass a run of the same model, with its layers numbered alike")));
+        }
         let pinned_bytes = experiment.pinned_bytes();
         rows.extend(experiment.run(&runs).into_iter().map(|of| Row {
             run_number: run_numbers[of.run],

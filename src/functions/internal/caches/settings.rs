@@ -62,7 +62,7 @@ impl Settings {
         let learns = self.has_train || !self.folds.is_null() || self.after_prompt == true;
         let policy = |name: &String| match name.parse()? {
             Policy::Static if !learns => Err(Error::new(
-                "the policy static keeps what was hottest before; pass train, folds or after_prompt := true",
+                "the policy static keeps what was hottest before; pass train, a run to learn that from",
             )),
             Policy::PageCache { .. } if !self.has_map => Err(Error::new(
                 "the policy page_cache needs a map; use tt.ram_budget(trace, map, budgets)",

@@ -42,10 +42,14 @@ fn options(files: &Files, path: &str) -> Result<(String, bool)> {
     let encoding = if stream.first_bytes().starts_with(b"\xFF\xFE") { "utf-16" } else { "utf-8" };
     let options = format!("compression = {compression}, encoding = '{encoding}'");
     let start = stream.head().text.unwrap_or_default();
-    let headings = start
-        .lines()
-        .enumerate()
-        .find_map(|(number, line)| Some((number, text::headings(line, "layer_id")?)));
+    let headings = start.lines().enumerate().find_map(|(number, line)| {
+        Some((
+            number,
+            ["layer_id", "offset_start"]
+                .iter()
+                .find_map(|heading| text::headings(line, heading))?,
+        ))
+    });
     let Some((skipped, (separator, names))) = headings else { return Ok((options, false)) };
     let column = |(at, name): (usize, &String)| match name.is_empty() || name == "filename" {
         true => format!("_tt_column_{at}: 'VARCHAR'"),

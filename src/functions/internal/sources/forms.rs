@@ -34,7 +34,7 @@ const FORMS: &[Form] = &[
             table.has("operation_type") || (table.has("timestamp_ns") && table.has("duration_ns"))
         }),
         holds: "ops",
-        takes: "a tensor trace, or a table with the columns of read_tensor_trace",
+        takes: "a tensor trace, or a table with the columns of read_tensor_trace (a recording made with --ops has one in its folder's ops/)",
         ..not_a_run("ops", "trace", "read_tensor_trace")
     },
     Form {
@@ -67,8 +67,17 @@ const FORMS: &[Form] = &[
         ..not_a_run("map", "map", "read_memory_map")
     },
     Form {
-        more_columns: &[("shard", BigInt), ("offset_start", BigInt), ("offset_end", BigInt)],
+        more_columns: &[
+            ("shard", BigInt),
+            ("offset_start", BigInt),
+            ("offset_end", BigInt),
+            ("shard_end", BigInt),
+        ],
         ..not_a_run("plan", "pin", "tt.pin_plan")
+    },
+    Form {
+        more_columns: &[("tokens_per_second", Double), ("disk_bytes_per_token", Double)],
+        ..not_a_run("prediction", "predicted", "tt.predict_speed")
     },
     not_a_run("statistics", "trace", "read_activation_stats"),
     not_a_run("events", "events", "read_buffer_events"),

@@ -57,7 +57,7 @@ pub const ON_FILES: &[ScalarFunction<RunOnFiles>] = &[
 ];
 
 /// The parameters that may name a table.
-const INPUTS: [&str; 13] = [
+const INPUTS: [&str; 14] = [
     "trace",
     "map",
     "before",
@@ -71,6 +71,7 @@ const INPUTS: [&str; 13] = [
     "train",
     "predictions",
     "pin",
+    "predicted",
 ];
 
 /// The CTE through which a public macro's helpers reach this parameter, if it is an input.
