@@ -30,7 +30,9 @@ def compare(work: str, command: list[str], flags: list[object], limit: float) ->
     with serve(command) as plain, serve([*COMMAND, *flags, "--", *command]) as ours:
         # Short requests in pairs, each first in turn, so that a slow moment falls on both alike.
         for order in [1, -1] * (PAIRS // 2):
-            pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][::order]
+            pair = [server.complete(PROMPT, 4, cache_prompt=False) for server in [plain, ours][::order]][
+                ::order
+            ]
             same("the text", pair[1]["tokens"], pair[0]["tokens"])
             pairs.append(pair)
     for name, key in TIMINGS.items():

@@ -14,7 +14,8 @@ static void unmap(const char *model, size_t start, size_t length) {
     if (!to) {
         char line[4400];
         FILE *maps = fopen("/proc/self/maps", "r");
-        while (!to && fgets(line, sizeof line, maps))
+        // llama.cpp's mapping is the last, above the later one that holds a plan's locks.
+        while (fgets(line, sizeof line, maps))
             if (strstr(line, model)) sscanf(line, "%zx-%zx %*s %zx", &from, &to, &offset);
         fclose(maps);
     }

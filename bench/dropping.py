@@ -59,13 +59,26 @@ def dropping(db: Connection, model: str, name: str, flags: Sequence[object] = ()
     with copy.open("rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        # Hints read it back in small pages. A lock on part of a large one would keep its neighbours too.
+        for start in range(0, copy.stat().st_size if "--pin" in flags else 0, 2**17):
+            os.posix_fadvise(file.fileno(), start, 2**17, os.POSIX_FADV_WILLNEED)
     (folder / "parts.txt").touch()
     environment = {
         "LD_PRELOAD": str(folder.with_name("drop_pages.so")),
         "DROP_MODEL": str(copy.resolve()),
         "DROP_LIST": str(folder / "parts.txt"),
     }
-    command = [*COMMAND, "run" if flags else "record", *flags, "-o", folder, "--", *server_command(str(copy)), "--no-repack", "--no-warmup"]
+    command = [
+        *COMMAND,
+        "run" if flags else "record",
+        *flags,
+        "-o",
+        folder,
+        "--",
+        *server_command(str(copy)),
+        "--no-repack",
+        "--no-warmup",
+    ]
     with serve(command, environment) as server:
         yield Dropping(db, server, copy, folder)
     copy.unlink()
@@ -81,7 +94,9 @@ def read_ahead() -> str:
 
 def measured(db: Connection, routing: str) -> tuple[float, float]:
     """A token's MB and ms."""
-    ((megabytes, ms),) = db.sql(f"SELECT avg(disk_bytes) / 1e6, avg(pass_ns) / 1e6 FROM ({routing})").fetchall()
+    ((megabytes, ms),) = db.sql(
+        f"SELECT avg(disk_bytes) / 1e6, avg(pass_ns) / 1e6 FROM ({routing})"
+    ).fetchall()
     return megabytes, ms
 
 
@@ -92,10 +107,14 @@ def fitted_speeds(db: Connection, routing: str, model: str) -> tuple[int, float]
     return disk, resident
 
 
-def predicted(db: Connection, routing: str, model: str, kept: str, setup: str, speeds: tuple[int, float]) -> tuple[float, float]:
+def predicted(
+    db: Connection, routing: str, model: str, kept: str, setup: str, speeds: tuple[int, float]
+) -> tuple[float, float]:
     """The same two figures, where the query `kept` gives the slices that are never dropped."""
-    ((budget,),) = db.sql(f"""SELECT size_bytes + {SPARE_BYTES} + (SELECT coalesce(sum(size_bytes), 0) FROM ({kept}))
+    ((budget,),) = (
+        db.sql(f"""SELECT size_bytes + {SPARE_BYTES} + (SELECT coalesce(sum(size_bytes), 0) FROM ({kept}))
         FROM tt.memory_needs('{model}') WHERE part = 'dense'""").fetchall()
+    )
     ((megabytes, ms),) = db.sql(f"""WITH own AS ({routing}), kept AS ({kept})
         SELECT disk_bytes_per_token / 1e6, 1e3 / tokens_per_second
         FROM tt.predict_speed('own', '{model}', {budget}, {speeds[0]}, {speeds[1]}, read_ahead := '{read_ahead()}', pin := 'kept')

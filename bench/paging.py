@@ -23,36 +23,78 @@ def prefetching(db: Connection, model: str) -> None:
         for prompt, share in REQUESTS * ROUNDS:
             same("the text", ours.ask(prompt, share), stock.ask(prompt, share))
     speeds = fitted_speeds(db, requests("stock", "< 2"), model)
-    report(f"The fitted speeds, {Path(model).stem}", f"{speeds[1]:.2f} tokens a second, {speeds[0] / 1e9:.2f} GB/s")
+    report(
+        f"The fitted speeds, {Path(model).stem}",
+        f"{speeds[1]:.2f} tokens a second, {speeds[0] / 1e9:.2f} GB/s",
+    )
     for request, (name, share) in enumerate(SHARES.items(), 2):
         own, kept = requests("stock", f"= {request}"), f"FROM slices WHERE place >= {share}"
         stocks = measured(db, own)
-        for unit, said, found in zip(("MB", "ms"), predicted(db, own, model, kept, "pinned", speeds), stocks, strict=True):
+        for unit, said, found in zip(
+            ("MB", "ms"), predicted(db, own, model, kept, "pinned", speeds), stocks, strict=True
+        ):
             error = said / found - 1
             work = f"Stock, {name} dropped"
-            report(work, f"predicted: {said:,.0f} {unit} ({error:+.0%})", f"measured: {found:,.0f} {unit}", "within 20%", abs(error) <= 0.2)
+            report(
+                work,
+                f"predicted: {said:,.0f} {unit} ({error:+.0%})",
+                f"measured: {found:,.0f} {unit}",
+                "within 20%",
+                abs(error) <= 0.2,
+            )
         ((needed,),) = db.sql(f"""SELECT sum(size_bytes) / 1e6 / count(DISTINCT pass_id)
             FROM (SELECT pass_id, layer_id, unnest(expert_ids) AS expert_id {own}) JOIN slices USING (layer_id, expert_id)
             WHERE place < {share}""").fetchall()
         megabytes, ms = measured(db, requests("prefetched", f"= {request}"))
-        said_ms, work = predicted(db, own, model, kept, "prefetched", speeds)[1], f"`--prefetch`, {name} dropped"
-        report(work, f"{megabytes:,.0f} MB ({megabytes / needed:.2f} x)", f"needed: {needed:,.0f} MB", "at most 1.15 x", megabytes <= 1.15 * needed)
+        said_ms, work = (
+            predicted(db, own, model, kept, "prefetched", speeds)[1],
+            f"`--prefetch`, {name} dropped",
+        )
+        report(
+            work,
+            f"{megabytes:,.0f} MB ({megabytes / needed:.2f} x)",
+            f"needed: {needed:,.0f} MB",
+            "at most 1.15 x",
+            megabytes <= 1.15 * needed,
+        )
         target, met = ("1.5 x faster", stocks[1] >= 1.5 * ms) if share >= 0.5 else ("", None)
-        report(work, f"{ms:,.0f} ms ({stocks[1] / ms:.2f} x faster; predicted: {said_ms:,.0f} ms)", f"stock: {stocks[1]:,.0f} ms", target, met)
+        report(
+            work,
+            f"{ms:,.0f} ms ({stocks[1] / ms:.2f} x faster; predicted: {said_ms:,.0f} ms)",
+            f"stock: {stocks[1]:,.0f} ms",
+            target,
+            met,
+        )
 
 
 def pinning(db: Connection, model: str) -> None:
     """Each plan has the dense weights and half of the experts, and all else is dropped."""
     with dropping(db, model, "code") as server:
         server.ask(CODE, 0, tokens=40)
-    db.execute(f"COPY (SELECT DISTINCT layer_id, expert_id, 1 + hash(layer_id * 1000 + expert_id) % 1000 AS count FROM slices) TO '{FOLDER}/random.csv'")
-    ((ram,),) = db.sql(f"SELECT sum(size_bytes // if(part = 'dense', 1, 2)) FROM tt.memory_needs('{model}') WHERE part IN ('dense', 'experts')").fetchall()
+    db.execute(
+        f"COPY (SELECT DISTINCT layer_id, expert_id, 1 + hash(layer_id * 1000 + expert_id) % 1000 AS count FROM slices) TO '{FOLDER}/random.csv'"
+    )
+    ((ram,),) = db.sql(
+        f"SELECT sum(size_bytes // if(part = 'dense', 1, 2)) FROM tt.memory_needs('{model}') WHERE part IN ('dense', 'experts')"
+    ).fetchall()
     flags = {}
     for name, data in (("planned", "code"), ("random", "random.csv")):
-        command = [*COMMAND, "plan", FOLDER / data, model, "--ram", str(ram), "-o", (plan := FOLDER / f"{name}-plan.csv")]
+        command = [
+            *COMMAND,
+            "plan",
+            FOLDER / data,
+            model,
+            "--ram",
+            str(ram),
+            "-o",
+            (plan := FOLDER / f"{name}-plan.csv"),
+        ]
         subprocess.run([*map(str, command)], env=ENVIRONMENT, check=True, stdout=subprocess.DEVNULL)
         flags[name] = ["--prefetch", "--pin", plan]
-    with dropping(db, model, "planned", flags["planned"]) as planned, dropping(db, model, "random", flags["random"]) as random:
+    with (
+        dropping(db, model, "planned", flags["planned"]) as planned,
+        dropping(db, model, "random", flags["random"]) as random,
+    ):
         for _ in range(ROUNDS):
             same("the text", planned.ask(STORY, 1, tokens=10), random.ask(STORY, 1, tokens=10))
     speeds, found, said = fitted_speeds(db, requests("prefetched", "< 2"), model), [], []
@@ -62,8 +104,17 @@ def pinning(db: Connection, model: str) -> None:
         said.append(predicted(db, f"FROM {name}", model, kept, "prefetched", speeds))
     for at, unit in enumerate(("MB", "ms")):
         ratio, expected = (pair[0][at] / pair[1][at] for pair in (found, said))
-        ours, peer = f"{found[0][at]:,.0f} {unit} ({ratio:.2f} x; predicted: {expected:.2f} x)", f"random experts: {found[1][at]:,.0f} {unit}"
-        report("A plan from code, on a story", ours, peer, "less, and within 20% of the prediction", ratio < 1 and abs(ratio / expected - 1) <= 0.2)
+        ours, peer = (
+            f"{found[0][at]:,.0f} {unit} ({ratio:.2f} x; predicted: {expected:.2f} x)",
+            f"random experts: {found[1][at]:,.0f} {unit}",
+        )
+        report(
+            "A plan from code, on a story",
+            ours,
+            peer,
+            "less, and within 20% of the prediction",
+            ratio < 1 and abs(ratio / expected - 1) <= 0.2,
+        )
 
 
 def run() -> None:

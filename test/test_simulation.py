@@ -229,7 +229,9 @@ def test_advice_without_a_trace_assumes_even_routing(db, synthetic):
 def test_a_wrong_parameter_is_named(db, call, message):
     routing(db, "r", "0 0")
     routing(db, "other", "0")
-    db.execute("CREATE TABLE plan AS SELECT 0 AS shard, 0 AS offset_start, 4096 AS offset_end, 5000 AS shard_end")
+    db.execute(
+        "CREATE TABLE plan AS SELECT 0 AS shard, 0 AS offset_start, 4096 AS offset_end, 5000 AS shard_end"
+    )
     with pytest.raises(Error, match=message):
         rows(db, f"FROM tt.{call}")
 
@@ -237,7 +239,10 @@ def test_a_wrong_parameter_is_named(db, call, message):
 def test_a_batch_is_predicted_as_if_its_tokens_were_generated_alone(db):
     routing(db, "alone", "0 0", "0 0", "0 0", prompt=3)
     db.execute("CREATE TABLE r AS SELECT *, 0 AS pass_id FROM alone")
-    assert predict(db, "disk_bytes_per_token", "budgets := 0, disk_speed := '4 MB/s', resident_speed := 10") == 400_000
+    assert (
+        predict(db, "disk_bytes_per_token", "budgets := 0, disk_speed := '4 MB/s', resident_speed := 10")
+        == 400_000
+    )
 
 
 def test_a_comparison_shows_what_was_predicted(db):

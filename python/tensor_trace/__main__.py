@@ -15,7 +15,9 @@ def add_launch_options(command: argparse.ArgumentParser, needs_output: bool) -> 
         "-o", "--output", required=needs_output, type=Path, metavar="FOLDER", help="where to add a recording"
     )
     command.add_argument("--text", action="store_true", help="record the tokens too, and so each whole text")
-    command.add_argument("--ops", action="store_true", help="also trace every op in FOLDER/ops, at 1 MB a token")
+    command.add_argument(
+        "--ops", action="store_true", help="also trace every op in FOLDER/ops, at 1 MB a token"
+    )
     command.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     command.set_defaults(run=launch.run)
 
@@ -53,7 +55,9 @@ def parser() -> argparse.ArgumentParser:
         "Writes the ranges of a model to lock in RAM: the dense weights, and then the hottest experts.",
         "chats model.gguf --ram 6GB -o plan.csv",
     )
-    plan.add_argument("data", type=Path, metavar="DATA", help="a recording, trace or imatrix, or a folder of runs")
+    plan.add_argument(
+        "data", type=Path, metavar="DATA", help="a recording, trace or imatrix, or a folder of runs"
+    )
     plan.add_argument("model", type=Path, metavar="MODEL", help="the model's GGUF")
     plan.add_argument("--ram", required=True, metavar="SIZE", help="the most to lock, such as 6GB")
     plan.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the CSV to write")
@@ -67,7 +71,9 @@ def parser() -> argparse.ArgumentParser:
         "--pin plan.csv --prefetch -- llama-server -m model.gguf --no-repack",
     )
     run.add_argument("--pin", type=Path, metavar="PLAN", help="lock the ranges of a plan in RAM")
-    run.add_argument("--prefetch", action="store_true", help="read each layer's chosen experts at once, and no others")
+    run.add_argument(
+        "--prefetch", action="store_true", help="read each layer's chosen experts at once, and no others"
+    )
     add_launch_options(run, needs_output=False)
     return main
 

@@ -36,7 +36,11 @@ def run(arguments: argparse.Namespace) -> None:
     if (arguments.text or arguments.ops) and not arguments.output:
         raise Refusal("--text and --ops are for a recording; pass -o too")
     ranges = plans.read(arguments.pin) if arguments.pin else None
-    prefix = make_folder(arguments.output) / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}" if arguments.output else None
+    prefix = (
+        make_folder(arguments.output) / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        if arguments.output
+        else None
+    )
 
     notes = Path(tempfile.mkdtemp(prefix="tensor-trace-"))
     if ranges:

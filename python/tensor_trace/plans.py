@@ -36,12 +36,16 @@ def write(arguments: argparse.Namespace) -> None:
     output: Path = arguments.output
     if output.exists() and output.suffix != ".csv":
         raise Refusal(f"{output} exists and is no .csv; name another output")
-    plan = WRITE.format(data=path_of(arguments.data), model=path_of(arguments.model), ram=literal(arguments.ram))
+    plan = WRITE.format(
+        data=path_of(arguments.data), model=path_of(arguments.model), ram=literal(arguments.ram)
+    )
     ((ranges, size, share),) = query(f"""CREATE TABLE plan AS {plan};
         SELECT CASE WHEN count(*) = 0 THEN error('nothing fits; give --ram a size with a unit, such as 6GB') END FROM plan;
         COPY (SELECT * EXCLUDE (plan_expert_share) FROM plan) TO {path_of(output)} (FORMAT csv);
         SELECT count(*), sum(size_bytes), coalesce(max(plan_expert_share), 0) FROM plan""")
-    print(f"{output} locks {size / 1e6:,.1f} MB in {ranges:,} ranges, which serve {share:.0%} of the data's reads of experts")
+    print(
+        f"{output} locks {size / 1e6:,.1f} MB in {ranges:,} ranges, which serve {share:.0%} of the data's reads of experts"
+    )
 
 
 def read(path: Path) -> list[tuple[int, ...]]:

@@ -1,42 +1,6 @@
 -- Will it fit, and how fast?
 -- Needs: base/parameters, inputs/maps, analyses/memory, analyses/speed
 
--- One row: the most that fits in `vram_bytes`. Experts leave the GPU first, from the first layer on,
--- and then whole layers. `first_layer` is NULL if not even the output fits.
-CREATE MACRO tt.main._placement(ranges, memory, vram_bytes) AS TABLE
-WITH _tt_layers AS MATERIALIZED (
-    SELECT
-        layer_id,
-        sum(if(part = 'dense', size_bytes, 0)) AS dense, sum(if(part = 'experts', size_bytes, 0)) AS experts,
-        sum(if(part = 'kv_cache', size_bytes, 0)) AS kv, sum(if(part = 'compute', size_bytes, 0)) AS compute
-    FROM (
-        SELECT layer_id, part, size_bytes FROM query_table(ranges) WHERE is_row
-        UNION ALL
-        SELECT layer_id, part, coalesce(size_bytes, tt.main._unsized(problem)) FROM query_table(memory))
-    GROUP BY layer_id
-),
-_tt_choices AS (
-    SELECT layer_count, step, if(step > 2 * layer_count, NULL, greatest(step - layer_count, 0)) AS first_layer, least(step, layer_count) AS first_moe_layer
-    FROM (SELECT coalesce(max(layer_id), 0) + 1 AS layer_count, unnest(range(2 * layer_count + 2)) AS step FROM _tt_layers)
-),
-_tt_split AS (
-    SELECT *, coalesce(coalesce(layer_id, layer_count) >= first_layer, false) AS is_on_gpu, is_on_gpu AND layer_id >= first_moe_layer AS has_gpu_experts
-    FROM _tt_choices, _tt_layers
-)
-SELECT
-    layer_count, first_layer, first_moe_layer,
-    -- A prompt's batch copies a layer's experts to the GPU, into the compute buffer.
-    if(first_layer IS NULL, 0, sum(compute) + max(if(has_gpu_experts, 0, experts))
-        + sum(if(is_on_gpu, dense + kv, 0) + if(has_gpu_experts, experts, 0)))::BIGINT AS gpu_bytes,
-    sum(if(has_gpu_experts, experts, 0))::BIGINT AS gpu_experts, sum(if(is_on_gpu, dense, 0))::BIGINT AS gpu_dense,
-    sum(if(has_gpu_experts, 0, experts))::BIGINT AS host_experts, sum(if(is_on_gpu, 0, dense))::BIGINT AS host_dense,
-    sum(if(is_on_gpu, 0, kv))::BIGINT AS host_kv, sum(compute)::BIGINT AS host_compute
-FROM _tt_split
-GROUP BY layer_count, step, first_layer, first_moe_layer
-HAVING gpu_bytes <= vram_bytes
-ORDER BY step ASC
-LIMIT 1;
-
 -- A size for a sentence.
 CREATE MACRO tt.main._size_text(bytes) AS
 CASE WHEN bytes >= 1e9 THEN format('{:.2f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} MB', bytes::DOUBLE / 1e6) END;
@@ -48,12 +12,13 @@ if(regexp_full_match(word, '[\w./][\w./+-]*'), word, chr(39) || if(word LIKE '-%
 -- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
 -- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
 -- or imatrix of the model, and without one every expert is taken to be as likely as any other. `context` is by
--- default 8,192 tokens, or what the model is trained on if that is less. The other parameters are as in `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the
--- experts to keep, for an engine that takes such a list.
+-- default 8,192 tokens, or what the model is trained on if that is less. The other parameters are as in
+-- `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the experts to keep, for an engine
+-- that takes such a list.
 -- - topic: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
 --   `command` is there only where [`tensor-trace run`](faster.md) would help.
 -- - advice: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for
---   `command` just that.
+--   `command` a line for the shell.
 -- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
 CREATE MACRO tt.main.advise(
     map, ram := NULL, vram := NULL, trace := NULL, context := NULL, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,

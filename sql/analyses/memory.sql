@@ -45,3 +45,39 @@ FROM _tt_parts
 LEFT JOIN _tt_pieces AS p USING (part)
 GROUP BY part, place
 ORDER BY place ASC;
+
+-- One row: the most that fits in `vram_bytes`. Experts leave the GPU first, from the first layer on,
+-- and then whole layers. `first_layer` is NULL if not even the output fits.
+CREATE MACRO tt.main._placement(ranges, memory, vram_bytes) AS TABLE
+WITH _tt_layers AS MATERIALIZED (
+    SELECT
+        layer_id,
+        sum(if(part = 'dense', size_bytes, 0)) AS dense, sum(if(part = 'experts', size_bytes, 0)) AS experts,
+        sum(if(part = 'kv_cache', size_bytes, 0)) AS kv, sum(if(part = 'compute', size_bytes, 0)) AS compute
+    FROM (
+        SELECT layer_id, part, size_bytes FROM query_table(ranges) WHERE is_row
+        UNION ALL
+        SELECT layer_id, part, coalesce(size_bytes, tt.main._unsized(problem)) FROM query_table(memory))
+    GROUP BY layer_id
+),
+_tt_choices AS (
+    SELECT layer_count, step, if(step > 2 * layer_count, NULL, greatest(step - layer_count, 0)) AS first_layer, least(step, layer_count) AS first_moe_layer
+    FROM (SELECT coalesce(max(layer_id), 0) + 1 AS layer_count, unnest(range(2 * layer_count + 2)) AS step FROM _tt_layers)
+),
+_tt_split AS (
+    SELECT *, coalesce(coalesce(layer_id, layer_count) >= first_layer, false) AS is_on_gpu, is_on_gpu AND layer_id >= first_moe_layer AS has_gpu_experts
+    FROM _tt_choices, _tt_layers
+)
+SELECT
+    layer_count, first_layer, first_moe_layer,
+    -- A prompt's batch copies a layer's experts to the GPU, into the compute buffer.
+    if(first_layer IS NULL, 0, sum(compute) + max(if(has_gpu_experts, 0, experts))
+        + sum(if(is_on_gpu, dense + kv, 0) + if(has_gpu_experts, experts, 0)))::BIGINT AS gpu_bytes,
+    sum(if(has_gpu_experts, experts, 0))::BIGINT AS gpu_experts, sum(if(is_on_gpu, dense, 0))::BIGINT AS gpu_dense,
+    sum(if(has_gpu_experts, 0, experts))::BIGINT AS host_experts, sum(if(is_on_gpu, 0, dense))::BIGINT AS host_dense,
+    sum(if(is_on_gpu, 0, kv))::BIGINT AS host_kv, sum(compute)::BIGINT AS host_compute
+FROM _tt_split
+GROUP BY layer_count, step, first_layer, first_moe_layer
+HAVING gpu_bytes <= vram_bytes
+ORDER BY step ASC
+LIMIT 1;

@@ -33,7 +33,11 @@ def fake_memory(available_kb):
         int open64(const char *path, int flags, int mode) {
             return syscall(SYS_openat, -100, strcmp(path, "/proc/meminfo") ? path : "meminfo", flags, mode);
         }""")
-    return {"LD_PRELOAD": str(llama.compile_c("fake.c", "fake.so", "-shared", "-fPIC", "-include", "sys/syscall.h"))}
+    return {
+        "LD_PRELOAD": str(
+            llama.compile_c("fake.c", "fake.so", "-shared", "-fPIC", "-include", "sys/syscall.h")
+        )
+    }
 
 
 def test_a_plan_has_the_dense_weights_and_is_locked(db):
@@ -43,9 +47,16 @@ def test_a_plan_has_the_dense_weights_and_is_locked(db):
     assert 380_000 < size <= 400_000 and done.stdout.startswith(b"plan.csv locks 0.4 MB")
     for tensor in gguf.GGUFReader("model.gguf").tensors:
         if "_exps" not in tensor.name and tensor.name != "token_embd.weight":
-            assert any(start <= tensor.data_offset and tensor.data_offset + tensor.n_bytes <= end for start, end in ranges)
-    with serve([*sped_up("--pin", "plan.csv"), llama.program("llama-server"), "-m", "model.gguf", "-t", 1]) as server:
-        locked = int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmLck:")[1].split()[0]) * 1024
+            assert any(
+                start <= tensor.data_offset and tensor.data_offset + tensor.n_bytes <= end
+                for start, end in ranges
+            )
+    with serve(
+        [*sped_up("--pin", "plan.csv"), llama.program("llama-server"), "-m", "model.gguf", "-t", 1]
+    ) as server:
+        locked = (
+            int(Path(f"/proc/{server.process.pid}/status").read_text().split("VmLck:")[1].split()[0]) * 1024
+        )
     assert locked == size
 
 
@@ -67,12 +78,18 @@ def test_prefetching_reads_the_chosen_experts_and_no_others(db, prompt):
     """After a batch it is on from the start, and else from the first pass that waits for the disk."""
     tiny_model.write("model.gguf", llama.ascii_weights(512))
     stacks = [tensor for tensor in gguf.GGUFReader("model.gguf").tensors if "_exps" in tensor.name]
-    Path("parts.txt").write_text("".join(f"{t.data_offset // PAGE * PAGE + PAGE} {t.n_bytes - PAGE}\n" for t in stacks))
+    Path("parts.txt").write_text(
+        "".join(f"{t.data_offset // PAGE * PAGE + PAGE} {t.n_bytes - PAGE}\n" for t in stacks)
+    )
     del stacks
     with open("model.gguf", "rb") as file:
         os.fsync(file.fileno())
     library = llama.compile_c(ROOT / "bench/drop_pages.c", "drop.so", "-shared", "-fPIC")
-    dropping = {"LD_PRELOAD": str(library), "DROP_MODEL": str(Path("model.gguf").absolute()), "DROP_LIST": "parts.txt"}
+    dropping = {
+        "LD_PRELOAD": str(library),
+        "DROP_MODEL": str(Path("model.gguf").absolute()),
+        "DROP_LIST": "parts.txt",
+    }
     command = completion("--no-warmup", prompt=prompt)
     run(recorded(*command, output="stock"), env=dropping)
     run([*sped_up("--prefetch", "-o", "ours"), *command], env=dropping)
@@ -92,7 +109,10 @@ def test_prefetching_reads_the_chosen_experts_and_no_others(db, prompt):
 )
 def test_weights_that_are_not_mapped_get_a_cure(flags, environment, cure):
     plan()
-    done = run([*sped_up("--pin", "plan.csv", "--prefetch"), *completion(*flags, prompt="Hello", tokens=1)], env=environment)
+    done = run(
+        [*sped_up("--pin", "plan.csv", "--prefetch"), *completion(*flags, prompt="Hello", tokens=1)],
+        env=environment,
+    )
     prefetched, pinned = our_messages(done)
     assert "aren't prefetched" in prefetched and "aren't pinned" in pinned
     assert cure in prefetched and cure in pinned
@@ -135,8 +155,12 @@ def test_a_model_that_cannot_fit_is_not_read_whole(db):
 
 def test_a_plan_as_a_spreadsheet_saves_it_is_the_same(db):
     plan()
-    Path("saved.csv").write_text(Path("plan.csv").read_text().replace(",", ";") + ";;;;\n", "utf-16", newline="\r\n")
-    assert rows(db, "FROM tt.read_plan('saved.csv')") == rows(db, "SELECT * EXCLUDE (size_bytes) FROM 'plan.csv'")
+    Path("saved.csv").write_text(
+        Path("plan.csv").read_text().replace(",", ";") + ";;;;\n", "utf-16", newline="\r\n"
+    )
+    assert rows(db, "FROM tt.read_plan('saved.csv')") == rows(
+        db, "SELECT * EXCLUDE (size_bytes) FROM 'plan.csv'"
+    )
 
 
 def test_a_wrong_plan_or_command_gets_one_line():
@@ -146,7 +170,10 @@ def test_a_wrong_plan_or_command_gets_one_line():
         ([*sped_up(), "true"], "pass --prefetch, --pin or both"),
         ([*sped_up("--pin", "missing.csv"), "true"], "missing.csv is no file"),
         ([*sped_up("--pin", "old.csv"), "true"], "lacks shard_end"),
-        ([*COMMAND, "plan", "seen", "model.gguf", "--ram", "6", "-o", "new.csv"], "give --ram a size with a unit"),
+        (
+            [*COMMAND, "plan", "seen", "model.gguf", "--ram", "6", "-o", "new.csv"],
+            "give --ram a size with a unit",
+        ),
         ([*COMMAND, "plan", "seen", "model.gguf", "--ram", "1MB", "-o", "model.gguf"], "name another output"),
         ([*COMMAND, "plan", "nothing", "model.gguf", "--ram", "1MB", "-o", "new.csv"], "no such file"),
     ]:

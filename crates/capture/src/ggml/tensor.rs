@@ -121,13 +121,11 @@ impl Tensor {
     /// Such as `CPU_Mapped` or `CUDA0`; empty before it is allocated.
     pub fn buffer_name(&self) -> &[u8] {
         let buffer = self.whole().raw().buffer;
-        // SAFETY: a tensor's buffer outlives it, and has its name for life.
         if buffer.is_null() {
-            &[]
-        } else {
-            unsafe { CStr::from_ptr((ggml().functions.ggml_backend_buffer_name)(buffer)) }
-                .to_bytes()
+            return &[];
         }
+        // SAFETY: a tensor's buffer outlives it, and has its name for life.
+        unsafe { CStr::from_ptr((ggml().functions.ggml_backend_buffer_name)(buffer)) }.to_bytes()
     }
 
     /// Flags it as an output, whose memory no later op is given. Tells whether that was a change.
