@@ -169,6 +169,7 @@ def test_a_wrong_plan_or_command_gets_one_line():
     for command, expected in [
         ([*sped_up(), "true"], "pass --prefetch, --pin or both"),
         ([*sped_up("--pin", "missing.csv"), "true"], "missing.csv is no file"),
+        ([*sped_up("--pin", "model.gguf"), "true"], "holds no table"),
         ([*sped_up("--pin", "old.csv"), "true"], "lacks shard_end"),
         (
             [*COMMAND, "plan", "seen", "model.gguf", "--ram", "6", "-o", "new.csv"],

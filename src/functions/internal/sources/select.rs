@@ -7,7 +7,7 @@ use super::Given;
 use super::check::{self, Check};
 use super::forms::Form;
 use super::origin::{ORIGIN, Origin};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::Files;
 use crate::formats::{recording, trace};
 use crate::functions::arguments::{self, as_sql, quote};
@@ -53,6 +53,12 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
     let accepted = given.accepted.clone().unwrap_or_else(|| vec![request.form.clone()]);
     if own_form.name != form.name && !required.is_empty() {
         return Err(check::refusal(given.role(), own_form.holds, &accepted));
+    }
+    if let Origin::Files { paths, .. } = &origin
+        && form.reader_columns().is_empty()
+    {
+        let cure = format!("save the result of {} as CSV or Parquet", form.reader);
+        return Err(Error::new(format!("{paths} is empty or holds no table; {cure}")));
     }
     let relation = match (&origin, &request.fast_reader) {
         (Origin::Files { paths, .. }, Some(call)) => call.replace("{}", paths),
