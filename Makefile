@@ -20,6 +20,10 @@ CPU = $(firstword $(shell rustc --print cfg -C target-cpu=native | cksum))
 RECORDER_OUTPUT = $(abspath $(or $(CARGO_TARGET_DIR),target))/recorder-$(CPU)
 RECORDER_CARGO = cd crates/recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
 
+TESTS := $(wildcard test/test_*.py)
+# These check the policies and the SQL's text, which no version of DuckDB can change.
+ALIKE_EVERYWHERE := test/test_cache_policies.py test/test_sql_sources.py
+
 JDBC_VERSION := 2.0.0.1
 
 .PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
@@ -89,14 +93,14 @@ test_unit:
 	cargo test --locked
 
 test_release: release $(SYNTH) $(TEST_ENV)/.ready
-	$(PYTEST) -n auto --maxprocesses 4 test/test_*.py
+	$(PYTEST) -n auto --maxprocesses 4 $(TESTS)
 
 test_debug: debug $(SYNTH) $(TEST_ENV)/.ready
 	EXTENSION=$(DEBUG_EXTENSION) $(PYTEST) test/test_sqllogic.py
 
 test_versions:
 	for version in $(filter-out $(DUCKDB_VERSION),$(DUCKDB_VERSIONS)); do \
-		$(MAKE) test_release DUCKDB_VERSION=$$version || exit 1; \
+		$(MAKE) test_release DUCKDB_VERSION=$$version TESTS="$(filter-out $(ALIKE_EVERYWHERE),$(TESTS))" || exit 1; \
 	done
 
 # Needs blkparse, filefrag and perf.
@@ -113,7 +117,7 @@ build/jdbc:
 # Needs Java, Maven, and Rscript with DBI and duckdb. It installs from the last commit too.
 test_clients: dist $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERSIONS:%=build/env/test-%/.ready)
 	javac -Xlint:all -Werror -d build/java test/clients/Jdbc.java
-	build/env/dev/bin/python -m pytest test/clients
+	build/env/dev/bin/python -m pytest -n 2 test/clients
 
 test_recorder: recorder release $(TEST_ENV)/.ready
 	$(RECORDER_CARGO) test --locked --release
