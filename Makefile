@@ -76,8 +76,14 @@ build/env/test-%/.ready: test/requirements.txt
 build/env/dev/.ready: scripts/requirements.txt test/requirements.txt
 	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) -r $<)
 
-demo: release $(CLI)
-	$(WITH_EXTENSION) -f scripts/demo.sql
+build/env/command/.ready:
+	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) rich)
+
+SAMPLE := sample/granite.bin.zst sample/granite.memory-map.json
+COMMAND := PYTHONPATH=build/package build/env/command/bin/python -m tensor_trace
+demo: package build/env/command/.ready
+	$(COMMAND) summary $(SAMPLE)
+	$(COMMAND) report $(SAMPLE) -o build/report.html
 
 FIGURES ?= build/figures
 figures: release $(TEST_ENV)/.ready
@@ -92,7 +98,7 @@ test: test_unit test_release
 test_unit:
 	cargo test --locked
 
-test_release: release $(SYNTH) $(TEST_ENV)/.ready
+test_release: package $(SYNTH) $(TEST_ENV)/.ready
 	$(PYTEST) -n auto --maxprocesses 4 $(TESTS)
 
 test_debug: debug $(SYNTH) $(TEST_ENV)/.ready

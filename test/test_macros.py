@@ -9,6 +9,7 @@ from support.host import one, rows
 from support.interface import MACROS as HELP
 from support.interface import OF_TRACES, TABLES
 
+OF_MANY_MACROS = {"tt.summary", "tt.report"}
 NEED_A_RECORDING = ("tt.layer_health", "tt.expert_tokens")
 
 
@@ -35,7 +36,7 @@ def test_help_lists_everything_public(db):
     )
 
 
-@pytest.mark.parametrize("name", OF_TRACES)
+@pytest.mark.parametrize("name", sorted(set(OF_TRACES) - OF_MANY_MACROS))
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
     scans = re.findall(
@@ -71,7 +72,7 @@ def test_the_users_default_order_changes_nothing(db, here, name):
     assert rows(db, call(name, "killed.bin")) == expected
 
 
-@pytest.mark.parametrize("name", sorted(set(TABLES) - {"tt.diagnose", "tt.layer_health"}))
+@pytest.mark.parametrize("name", sorted(set(TABLES) - {"tt.diagnose", "tt.summary", "tt.layer_health"}))
 def test_an_empty_trace_gives_no_rows(db, here, name):
     assert rows(db, call(name, "empty.bin")) == []
 
@@ -83,4 +84,4 @@ def test_an_empty_trace_gives_no_rows(db, here, name):
 )
 def test_the_documented_columns_are_the_real_ones(db, here, name, columns):
     documented = [word for line in columns.splitlines() for word in line.split("\t")[0].split(", ")]
-    assert [row[0] for row in rows(db, f"DESCRIBE {call(name, 'small.bin')}")] == documented
+    assert [f"{row[0]} {row[1]}" for row in rows(db, f"DESCRIBE {call(name, 'small.bin')}")] == documented

@@ -50,7 +50,8 @@ def test_random_filters(db, here, name):
     if name == "tt.expert_tokens":
         source = "read_tensor_trace('recorded.bin')"
     sql = call(OF_TRACES[name], trace="picked") + (" ORDER BY ALL" if name == "tt.pool" else "")
-    for _ in range(4):
+    # These two are made of the others, and slow to plan.
+    for _ in range(1 if name in ("tt.report", "tt.summary") else 4):
         picked = f"FROM {source} WHERE {random_filter(rng)}"
         as_cte = outcome(db, f"WITH picked AS ({picked}) {sql}")
         for kind in ("VIEW", "TABLE"):

@@ -3,11 +3,16 @@
 
 -- A size for a sentence.
 CREATE MACRO tt.main._size_text(bytes) AS
-CASE WHEN bytes >= 1e9 THEN format('{:.2f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} MB', bytes::DOUBLE / 1e6) END;
+CASE WHEN bytes >= 1e9 THEN format('{:.2f} GB', bytes::DOUBLE / 1e9) WHEN bytes >= 1e7 THEN format('{:.0f} MB', bytes::DOUBLE / 1e6)
+    WHEN bytes >= 1e5 THEN format('{:.1f} MB', bytes::DOUBLE / 1e6) ELSE format('{:.1f} kB', bytes::DOUBLE / 1e3) END;
 
 -- A path as one word of a shell command.
 CREATE MACRO tt.main._shell_word(word) AS
 if(regexp_full_match(word, '[\w./][\w./+-]*'), word, chr(39) || if(word LIKE '-%', './', '') || replace(word, chr(39), chr(39) || '"' || chr(39) || '"' || chr(39)) || chr(39));
+
+-- The model in a command: the map, if that is its GGUF.
+CREATE MACRO tt.main._model_word(map) AS
+if(tt.main._list(map)[1] LIKE '%.gguf', tt.main._shell_word(tt.main._list(map)[1]), 'MODEL.gguf');
 
 -- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
 -- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
@@ -15,10 +20,10 @@ if(regexp_full_match(word, '[\w./][\w./+-]*'), word, chr(39) || if(word LIKE '-%
 -- default 8,192 tokens, or what the model is trained on if that is less. The other parameters are as in
 -- `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the experts to keep, for an engine
 -- that takes such a list.
--- - topic: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
+-- - topic VARCHAR: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
 --   `command` is there only where [`tensor-trace run`](faster.md) would help.
--- - advice: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for
---   `command` a line for the shell.
+-- - advice VARCHAR: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for `command` a
+--   line for the shell.
 -- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
 CREATE MACRO tt.main.advise(
     map, ram := NULL, vram := NULL, trace := NULL, context := NULL, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,
@@ -44,16 +49,17 @@ _tt_rooms AS (
         host_dense AS dense_bytes, greatest(host_bytes, 0) + gpu_dense AS dense_room, greatest(host_bytes, host_dense) + gpu_experts AS weight_bytes
     FROM _tt_placed
 ),
+_tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, '_tt_map', NULL)),
 _tt_reads AS MATERIALIZED (
     SELECT change, setup, bool_and(experts_complete) AS is_complete, avg(
         disk_bytes_per_token + (greatest(all_dense_read / pass_count - dense_room, 0) - greatest(all_dense_read / pass_count - weight_bytes, 0)) * pass_count / token_total
     ) AS bytes
-    FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, NULL, {policies: 'lru'})
+    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, {policies: 'lru'})
     GROUP BY change, setup
 ),
 _tt_facts AS MATERIALIZED (
     SELECT
-        *, coalesce(bytes_per_second, 2e9) AS disk_rate,
+        *, coalesce(bytes_per_second, tt.main._usual_disk_speed()) AS disk_rate,
         CASE WHEN stock_bytes IS NULL THEN error('trace has no tokens whose reads can be told; see tt.diagnose(trace, map)') ELSE true END AS has_tokens
     FROM _tt_placed, tt.main._speeds(trace, disk_speed, resident_speed),
         (SELECT max(bytes) AS stock_bytes, bool_and(is_complete) AS is_complete FROM _tt_reads WHERE change = 'now' AND setup = 'stock'),
@@ -130,7 +136,7 @@ FROM (
         -- The dense weights alone are planned: on a text that is new to it, a plan of experts loses to the
         -- page cache. The command can be given a path, but no table.
         SELECT *, trace IS NOT NULL AND first_layer IS NULL AND len(tt.main._list(trace)) = 1 AND _tt_source(trace, NULL) = 'SELECT NULL' AS can_plan,
-            if(tt.main._list(map)[1] LIKE '%.gguf', tt.main._shell_word(tt.main._list(map)[1]), 'MODEL.gguf') AS model
+            tt.main._model_word(map) AS model
         FROM _tt_facts)
     WHERE topic = 'flags' AND NOT fits AND fixed_bytes <= ram_bytes
 )

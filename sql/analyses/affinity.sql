@@ -4,13 +4,13 @@
 -- One row per pair of experts that a token chose together, the most frequent first. With
 -- `next_layer := true` the second is from the next layer that has experts. A trace's batches don't
 -- tell their tokens apart, and are left out.
--- - run, layer_id, expert_id: one expert.
--- - other_layer_id, other_expert_id: the other; in the same layer, the one with the higher id.
--- - token_count: the tokens that chose both.
--- - expected_count: what chance would give, if each expert were as popular as it is. Within a layer,
---   that is the layer's pairs shared out by the product of the two experts' counts.
--- - lift: `token_count` over `expected_count`. It says little where both are small.
--- - experts_complete: false where some choices weren't logged.
+-- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER: one expert.
+-- - other_layer_id SMALLINT, other_expert_id INTEGER: the other; in the same layer, the one with the higher id.
+-- - token_count BIGINT: the tokens that chose both.
+-- - expected_count DOUBLE: what chance would give, if each expert were as popular as it is. Within a layer, that is the
+--   layer's pairs shared out by the product of the two experts' counts.
+-- - lift DOUBLE: `token_count` over `expected_count`. It says little where both are small.
+-- - experts_complete BOOLEAN: false where some choices weren't logged.
 -- Example: FROM tt.expert_pairs('tensor_trace.bin') WHERE token_count >= 5 ORDER BY lift DESC LIMIT 10
 CREATE MACRO tt.main.expert_pairs(trace, next_layer := false, passes := NULL) AS TABLE
 WITH _tt_routed AS MATERIALIZED (
@@ -61,11 +61,11 @@ ORDER BY p.run ASC, p.layer_id ASC, token_count DESC, p.expert_id ASC, other_exp
 
 -- One row per expert and distinct token that chose it, the most frequent first. It needs an input
 -- that names its tokens: a recording's one-token passes, or a table with `token_text` or `vocab_id`.
--- - run, layer_id, expert_id: the expert.
--- - vocab_id, token_text: the token; NULL for whichever the input lacks.
--- - token_count: the times that this token chose the expert.
--- - token_share: of the times that this token came up.
--- - lift: `token_share` over the share of all named tokens that chose the expert.
+-- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER: the expert.
+-- - vocab_id INTEGER, token_text VARCHAR: the token; NULL for whichever the input lacks.
+-- - token_count BIGINT: the times that this token chose the expert.
+-- - token_share DOUBLE: of the times that this token came up.
+-- - lift DOUBLE: `token_share` over the share of all named tokens that chose the expert.
 -- Example: FROM tt.expert_tokens('sample/granite.bin.zst') WHERE layer_id = 3 AND expert_id = 16
 CREATE MACRO tt.main.expert_tokens(trace, passes := NULL) AS TABLE
 WITH _tt_routed AS MATERIALIZED (

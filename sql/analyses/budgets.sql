@@ -3,11 +3,11 @@
 
 -- One row per pass: how much of the model it and the passes before it have touched. Where the
 -- trace doesn't say which rows of a tensor were read, they count as the same rows each time.
--- - run, pass_id, token_id: the pass.
--- - bytes_read: by this pass.
--- - new_bytes: those that no earlier counted pass read.
--- - distinct_bytes: touched so far.
--- - experts_complete: false where these are lower bounds.
+-- - run VARCHAR, pass_id INTEGER, token_id INTEGER: the pass.
+-- - bytes_read BIGINT: by this pass.
+-- - new_bytes BIGINT: those that no earlier counted pass read.
+-- - distinct_bytes BIGINT: touched so far.
+-- - experts_complete BOOLEAN: false where these are lower bounds.
 -- Example: FROM tt.working_set('tensor_trace.bin', 'model.gguf')
 CREATE MACRO tt.main.working_set(trace, map, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
@@ -44,23 +44,22 @@ ORDER BY run ASC, pass_id ASC;
 -- `pin` is a plan of `tt.pin_plan`, whose experts always hit. With `unit := 'expert'` the cache counts
 -- bytes, and with `scope := 'layer'` each layer has its experts' share of them. The speeds are as in
 -- `tt.predict_speed`, and the other parameters as in `tt.cache_simulation`.
--- - run, budget_bytes, policy: the simulation.
--- - dense_bytes: the weights besides expert slices, without lookup tables and layers that never run.
--- - dense_fits: whether the budget covers those and the overhead.
--- - slots: what is left, divided by the map's mean slice or expert.
--- - hit_rate: of the accesses, first uses included; NULL for a dense model.
--- - disk_bytes_per_token: each miss at its own size, and the rows of lookup tables. Dense bytes
---   that a pass reads beyond the budget are added, which is the least that they can cost; an
---   experts-only trace has none. A batch's reads are shared among its tokens, and where the input
---   doesn't tell how many those are, this is NULL.
--- - experts_complete: false where some accesses weren't logged.
--- - overhead_bytes: what `context` and `overhead` take.
--- - first_uses, steady_hit_rate: as in `tt.cache_simulation`.
--- - steady_bytes_per_token: `disk_bytes_per_token` at the steady hit rate.
--- - recall: the share of the chosen experts that were guessed. This and the next two need a prefetcher.
--- - wasted_bytes_per_token: prefetched and not used.
--- - saved_ms_per_token: the waiting that prefetching saves, or if negative adds; NULL without both speeds.
--- - fold, mean_hit_rate, hit_rate_spread: as in `tt.cache_simulation`.
+-- - run VARCHAR, budget_bytes BIGINT, policy VARCHAR: the simulation.
+-- - dense_bytes BIGINT: the weights besides expert slices, without lookup tables and layers that never run.
+-- - dense_fits BOOLEAN: whether the budget covers those and the overhead.
+-- - slots BIGINT: what is left, divided by the map's mean slice or expert.
+-- - hit_rate DOUBLE: of the accesses, first uses included; NULL for a dense model.
+-- - disk_bytes_per_token DOUBLE: each miss at its own size, and the rows of lookup tables. Dense bytes that a pass
+--   reads beyond the budget are added, which is the least that they can cost; an experts-only trace has none. A batch's
+--   reads are shared among its tokens, and where the input doesn't tell how many those are, this is NULL.
+-- - experts_complete BOOLEAN: false where some accesses weren't logged.
+-- - overhead_bytes BIGINT: what `context` and `overhead` take.
+-- - first_uses BIGINT, steady_hit_rate DOUBLE: as in `tt.cache_simulation`.
+-- - steady_bytes_per_token DOUBLE: `disk_bytes_per_token` at the steady hit rate.
+-- - recall DOUBLE: the share of the chosen experts that were guessed. This and the next two need a prefetcher.
+-- - wasted_bytes_per_token DOUBLE: prefetched and not used.
+-- - saved_ms_per_token DOUBLE: the waiting that prefetching saves, or if negative adds; NULL without both speeds.
+-- - fold INTEGER, mean_hit_rate DOUBLE, hit_rate_spread DOUBLE: as in `tt.cache_simulation`.
 -- Example: FROM tt.ram_budget('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB', '12 GB'], overhead := '1 GB')
 CREATE MACRO tt.main.ram_budget(
     trace, map, budgets, policies := NULL, passes := NULL, unit := 'slice', scope := 'global', hold := false, after_prompt := false,

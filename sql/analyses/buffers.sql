@@ -4,9 +4,9 @@
 
 -- The bytes allocated over time: one row per event. `events` is a path that `read_buffer_events`
 -- takes, or a table with its columns.
--- - run, timestamp_ms, event, buffer_id, name: as in `read_buffer_events`.
--- - change_bytes: negative for a release, and 0 if its allocation wasn't logged.
--- - allocated_bytes, active_buffers: after the event.
+-- - run VARCHAR, timestamp_ms DOUBLE, event VARCHAR, buffer_id UBIGINT, name VARCHAR: as in `read_buffer_events`.
+-- - change_bytes BIGINT: negative for a release, and 0 if its allocation wasn't logged.
+-- - allocated_bytes BIGINT, active_buffers BIGINT: after the event.
 -- Example: SELECT max(allocated_bytes) AS peak_bytes FROM tt.buffer_usage('buffer_stats.jsonl')
 CREATE MACRO tt.main.buffer_usage(events) AS TABLE
 WITH _tt_changes AS (

@@ -7,15 +7,16 @@
 -- `unit := 'expert'` caches whole experts and not slices, and `hold` spares those that a layer is using.
 -- `after_prompt`, `train` and `folds` say what is replayed or learnt from first, and isn't scored.
 -- `prefetch` is `'previous_token'` or `'previous_layer'`, and `predictions` is routing with your own guesses.
--- - run, policy, slots: the simulation.
--- - accesses, hits, hit_rate: over all its caches, first uses included.
--- - experts_complete: false where some accesses weren't logged.
--- - first_uses: the misses of keys that nothing had asked for before.
--- - steady_hit_rate: of the other accesses.
--- - recall: the share of the chosen experts that were guessed. This and the next two need a prefetcher.
--- - prefetch_hits, wasted_prefetches: the misses that a prefetch served, and the prefetches that weren't used.
--- - fold, mean_hit_rate, hit_rate_spread: with `folds`, the run's, and the mean and standard deviation of
---   all folds' hit rates.
+-- - run VARCHAR, policy VARCHAR, slots BIGINT: the simulation.
+-- - accesses BIGINT, hits BIGINT, hit_rate DOUBLE: over all its caches, first uses included.
+-- - experts_complete BOOLEAN: false where some accesses weren't logged.
+-- - first_uses BIGINT: the misses of keys that nothing had asked for before.
+-- - steady_hit_rate DOUBLE: of the other accesses.
+-- - recall DOUBLE: the share of the chosen experts that were guessed. This and the next two need a prefetcher.
+-- - prefetch_hits BIGINT, wasted_prefetches BIGINT: the misses that a prefetch served, and the prefetches that weren't
+--   used.
+-- - fold INTEGER, mean_hit_rate DOUBLE, hit_rate_spread DOUBLE: with `folds`, the run's, and the mean and standard
+--   deviation of all folds' hit rates.
 -- Example: FROM tt.cache_simulation('tensor_trace.bin', slots := [12], policies := ['lru', 'belady'], scope := 'layer', unit := 'expert', hold := true)
 CREATE MACRO tt.main.cache_simulation(
     trace, slots := NULL, policies := NULL, scope := 'global', passes := NULL, unit := 'slice', hold := false, after_prompt := false,

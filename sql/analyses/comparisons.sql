@@ -1,20 +1,8 @@
 -- Expert and cache research
 -- Needs: base/parameters, model/passes, model/counts, analyses/reuse
 
-
--- One row per run, for a folder of experiments.
--- - run, operation_count, duration_ms: the whole run, with its warm-up.
--- - prompt_tokens, prompt_ms: over its prompt passes; the tokens are NULL where the trace can't tell.
--- - token_count: the counted passes, which the remaining columns describe.
--- - mean_token_ms, p50_token_ms, p99_token_ms: a pass's duration.
--- - tokens_per_second: by the time from one pass's start to the next, so with sampling included.
---   Steps over a gap, or to another prompt, are left out.
--- - selections, experts_seen: experts chosen, and the distinct pairs of layer and expert.
--- - entropy_bits, topk_share, previous_overlap: the mean over layers of `tt.routing_summary`'s.
--- - experts_complete: false where some selections weren't logged; NULL for a dense model.
--- - disk_bytes_per_token: in a recording, what the counted passes were measured to read.
--- Example: FROM tt.run_summary('runs')
-CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
+-- The columns of `run_summary` that come from passes, and `generated_tokens`.
+CREATE MACRO tt.main._timing(trace, passes) AS TABLE
 WITH _tt_timed_passes AS (
     SELECT
         *,
@@ -33,24 +21,37 @@ _tt_paced_passes AS (
         is_counted AND pass_tokens > 0 AND has_next
             AND coalesce(entries_to_next / quantile_disc(entries_to_next, 0.5) OVER (PARTITION BY run, pass_kind) BETWEEN 0.9 AND 1.1, true) AS is_paced
     FROM _tt_timed_passes
-),
-_tt_timing AS (
-    SELECT
-        run,
-        sum(p.operation_count)::BIGINT AS operation_count,
-        max(end_ms) AS duration_ms,
-        (sum(p.prompt_tokens) FILTER (pass_kind = 'prompt'))::BIGINT AS prompt_tokens,
-        round(sum(p.duration_ms) FILTER (pass_kind = 'prompt'), 6) AS prompt_ms,
-        count(*) FILTER (is_counted) AS token_count,
-        round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
-        quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
-        quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
-        round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second,
-        sum(disk_bytes) FILTER (is_counted) / sum(pass_tokens) FILTER (is_counted) AS disk_bytes_per_token
-    FROM _tt_paced_passes AS p
-    GROUP BY run
-),
-_tt_layer_means AS (
+)
+SELECT
+    run,
+    sum(p.operation_count)::BIGINT AS operation_count,
+    max(end_ms) AS duration_ms,
+    (sum(p.prompt_tokens) FILTER (pass_kind = 'prompt'))::BIGINT AS prompt_tokens,
+    round(sum(p.duration_ms) FILTER (pass_kind = 'prompt'), 6) AS prompt_ms,
+    count(*) FILTER (is_counted) AS token_count,
+    round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
+    quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
+    quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
+    round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second,
+    sum(disk_bytes) FILTER (is_counted) / sum(pass_tokens) FILTER (is_counted) AS disk_bytes_per_token,
+    (sum(pass_tokens) FILTER (pass_kind = 'decode'))::BIGINT AS generated_tokens
+FROM _tt_paced_passes AS p
+GROUP BY run;
+
+-- One row per run, for a folder of experiments.
+-- - run VARCHAR, operation_count BIGINT, duration_ms DOUBLE: the whole run, with its warm-up.
+-- - prompt_tokens BIGINT, prompt_ms DOUBLE: over its prompt passes; the tokens are NULL where the trace can't tell.
+-- - token_count BIGINT: the counted passes, which the remaining columns describe.
+-- - mean_token_ms DOUBLE, p50_token_ms DOUBLE, p99_token_ms DOUBLE: a pass's duration.
+-- - tokens_per_second DOUBLE: by the time from one pass's start to the next, so with sampling included. Steps over a
+--   gap, or to another prompt, are left out.
+-- - selections BIGINT, experts_seen BIGINT: experts chosen, and the distinct pairs of layer and expert.
+-- - entropy_bits DOUBLE, topk_share DOUBLE, previous_overlap DOUBLE: the mean over layers of `tt.routing_summary`'s.
+-- - experts_complete BOOLEAN: false where some selections weren't logged; NULL for a dense model.
+-- - disk_bytes_per_token DOUBLE: in a recording, what the counted passes were measured to read.
+-- Example: FROM tt.run_summary('runs')
+CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
+WITH _tt_layer_means AS (
     SELECT run, sum(selections) AS chosen, sum(experts_seen) AS seen,
         round(avg(COLUMNS(['entropy_bits', 'topk_share', 'previous_overlap'])), 9),
         bool_and(experts_complete) AS experts_complete
@@ -58,19 +59,19 @@ _tt_layer_means AS (
     GROUP BY run
 )
 SELECT
-    t.* EXCLUDE (disk_bytes_per_token), coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
+    t.* EXCLUDE (disk_bytes_per_token, generated_tokens), coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
     entropy_bits, topk_share, previous_overlap, experts_complete, disk_bytes_per_token
-FROM _tt_timing AS t
+FROM tt.main._timing(trace, passes) AS t
 LEFT JOIN _tt_layer_means USING (run)
 ORDER BY run ASC;
 
 -- What changed between two runs: one row for each number in `tt.run_summary`, with the reads from disk
 -- only if either measured them. `predicted` may be a result of `tt.predict_speed` for one size of RAM, and
 -- `setups` names its rows for the two runs.
--- - metric: its column there.
--- - before, after: its values.
--- - ratio: after divided by before; NULL if before is 0.
--- - predicted_before, predicted_after: what was predicted, for the speed and the reads.
+-- - metric VARCHAR: its column there.
+-- - before DOUBLE, after DOUBLE: its values.
+-- - ratio DOUBLE: after divided by before; NULL if before is 0.
+-- - predicted_before DOUBLE, predicted_after DOUBLE: what was predicted, for the speed and the reads.
 -- Example: FROM tt.compare('runs/code', 'runs/story')
 CREATE MACRO tt.main.compare(before, after, passes := NULL, predicted := NULL, setups := ['stock', 'prefetched']) AS TABLE
 WITH _tt_sides AS MATERIALIZED (
@@ -108,12 +109,12 @@ WHERE metric <> 'disk_bytes_per_token' OR coalesce(old_amount, new_amount) IS NO
 ORDER BY list_position((SELECT list(column_name) FROM (DESCRIBE FROM _tt_sides)), metric) ASC;
 
 -- One row per layer and expert that either of two runs chose.
--- - layer_id, expert_id: the expert.
--- - before_count, after_count: the tokens that chose it.
--- - before_share, after_share: of each run's counted tokens, so that their lengths may differ. If
---   either side is counts that don't tell its tokens, both are shares of the layer's choices.
--- - share_change: after minus before.
--- - experts_complete: false where a count is a lower bound.
+-- - layer_id SMALLINT, expert_id INTEGER: the expert.
+-- - before_count BIGINT, after_count BIGINT: the tokens that chose it.
+-- - before_share DOUBLE, after_share DOUBLE: of each run's counted tokens, so that their lengths may differ. If either
+--   side is counts that don't tell its tokens, both are shares of the layer's choices.
+-- - share_change DOUBLE: after minus before.
+-- - experts_complete BOOLEAN: false where a count is a lower bound.
 -- Example: FROM tt.compare_experts('runs/code', 'runs/story') ORDER BY abs(share_change) DESC LIMIT 10
 CREATE MACRO tt.main.compare_experts(before, after, passes := NULL) AS TABLE
 WITH _tt_sides AS MATERIALIZED (

@@ -132,14 +132,15 @@ WHERE tt.main._is_shown(passes, op.pass_kind);
 -- covers, in time order, for passes of every kind by default. It takes one run. `partition_start`
 -- is in sectors, `clock_shift_ns` is added to the capture's times, and `device` (`'259,0'`) picks
 -- one of several. [Disk](disk.md) says how to capture.
--- - run, request_id: the request, numbered from 0.
--- - timestamp_ns, latency_ns: when it was issued, on the trace's clock, and how long it took.
--- - pid, sector, request_bytes: the whole request's.
--- - shard, offset_start, offset_end: this piece's range; NULL outside the model's file.
--- - bytes_read: this piece's size. A request's pieces add up to it.
--- - tensor_name, expert_id: the map row; NULL outside the model, and in its header or padding.
--- - entry_id, pass_id, pass_kind, token_id, layer_id, operation_type, dst_name: the op that was
---   running, or NULL. One whose end isn't logged runs until the next, or for as long as a pass.
+-- - run VARCHAR, request_id BIGINT: the request, numbered from 0.
+-- - timestamp_ns BIGINT, latency_ns BIGINT: when it was issued, on the trace's clock, and how long it took.
+-- - pid BIGINT, sector BIGINT, request_bytes BIGINT: the whole request's.
+-- - shard INTEGER, offset_start BIGINT, offset_end BIGINT: this piece's range; NULL outside the model's file.
+-- - bytes_read BIGINT: this piece's size. A request's pieces add up to it.
+-- - tensor_name VARCHAR, expert_id SMALLINT: the map row; NULL outside the model, and in its header or padding.
+-- - entry_id BIGINT, pass_id INTEGER, pass_kind VARCHAR, token_id INTEGER, layer_id SMALLINT, operation_type VARCHAR,
+--   dst_name VARCHAR: the op that was running, or NULL. One whose end isn't logged runs until the next, or for as long
+--   as a pass.
 -- Example: FROM tt.disk_reads('tensor_trace.bin', 'model.gguf', 'nvme0n1.blktrace.*', 'extents.txt', partition_start := 2048)
 CREATE MACRO tt.main.disk_reads(
     trace, map, blktrace, extents, partition_start := 0, clock_shift_ns := 0, device := NULL, passes := NULL
@@ -166,17 +167,17 @@ ORDER BY request_id ASC, segment ASC;
 
 -- One row for a run and its capture, over passes of every kind by default. The parameters are those
 -- of `tt.disk_reads`. The capture should cover the passes that are counted.
--- - run, requests, bytes_read: all read requests, of the model or not.
--- - mean_request_bytes, p50_request_bytes, max_request_bytes: their sizes.
--- - mean_latency_ns, p50_latency_ns, p99_latency_ns: from issue to completion.
--- - sequential_share: of the requests after the first, those that start where the one before ended.
--- - bytes_per_second: from the first issue to the last completion.
--- - model_bytes, distinct_bytes: those read from the model's file, and the same without repeats.
--- - amplification: `model_bytes` over `distinct_bytes`. Above 1, pages were evicted and read again.
--- - needed_bytes: what the ops read, as in `tt.weight_accesses`.
--- - needed_amplification: `model_bytes` over `needed_bytes`. Below 1, the page cache helped; above
---   1, read-ahead fetched what no op wanted.
--- - experts_complete: false where `needed_bytes` is a lower bound.
+-- - run VARCHAR, requests BIGINT, bytes_read BIGINT: all read requests, of the model or not.
+-- - mean_request_bytes DOUBLE, p50_request_bytes DOUBLE, max_request_bytes BIGINT: their sizes.
+-- - mean_latency_ns DOUBLE, p50_latency_ns DOUBLE, p99_latency_ns DOUBLE: from issue to completion.
+-- - sequential_share DOUBLE: of the requests after the first, those that start where the one before ended.
+-- - bytes_per_second DOUBLE: from the first issue to the last completion.
+-- - model_bytes BIGINT, distinct_bytes BIGINT: those read from the model's file, and the same without repeats.
+-- - amplification DOUBLE: `model_bytes` over `distinct_bytes`. Above 1, pages were evicted and read again.
+-- - needed_bytes BIGINT: what the ops read, as in `tt.weight_accesses`.
+-- - needed_amplification DOUBLE: `model_bytes` over `needed_bytes`. Below 1, the page cache helped; above 1, read-ahead
+--   fetched what no op wanted.
+-- - experts_complete BOOLEAN: false where `needed_bytes` is a lower bound.
 -- Example: FROM tt.disk_summary('tensor_trace.bin', 'model.gguf', 'nvme0n1.blktrace.*', 'extents.txt', partition_start := 2048)
 CREATE MACRO tt.main.disk_summary(
     trace, map, blktrace, extents, partition_start := 0, clock_shift_ns := 0, device := NULL, passes := NULL

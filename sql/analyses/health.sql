@@ -5,18 +5,18 @@
 -- One row per layer of a run recorded with `--stats`. Medians are over the
 -- counted passes; the rest take every kind of pass by default. A table must have the columns of
 -- `read_activation_stats`.
--- - run, layer_id: the layer. NULL stands for the ops outside the layers, if the first NaN is there.
--- - output_rms: the median root mean square of the layer's output, `l_out`; NULL without one.
--- - growth: `output_rms` over that of the layer before.
--- - max_abs: the largest magnitude in any of its results.
--- - gate_share: the median share of its gated FFN's units whose gate is positive.
--- - attention_peak: the median of a head's largest attention weight, averaged over heads: 1 if each
---   looks at one token. NULL with flash attention, which never stores the weights.
--- - nonfinite_count: the NaN and infinite values in its results, without the infinities of masks.
--- - first_nan_entry, first_nan_op: the `entry_id` and `dst_name` of its first result with a NaN.
--- - finding: any of `first NaN`, `norm explodes` (growth over 10), `norm vanishes` (under 0.1),
---   `gate nearly all off` (share under 0.01) and `gate nearly all on` (over 0.99); else NULL. Norms
---   are judged on decode passes alone: in healthy models a prompt's first token grows a hundredfold.
+-- - run VARCHAR, layer_id SMALLINT: the layer. NULL stands for the ops outside the layers, if the first NaN is there.
+-- - output_rms DOUBLE: the median root mean square of the layer's output, `l_out`; NULL without one.
+-- - growth DOUBLE: `output_rms` over that of the layer before.
+-- - max_abs DOUBLE: the largest magnitude in any of its results.
+-- - gate_share DOUBLE: the median share of its gated FFN's units whose gate is positive.
+-- - attention_peak DOUBLE: the median of a head's largest attention weight, averaged over heads: 1 if each looks at one
+--   token. NULL with flash attention, which never stores the weights.
+-- - nonfinite_count BIGINT: the NaN and infinite values in its results, without the infinities of masks.
+-- - first_nan_entry BIGINT, first_nan_op VARCHAR: the `entry_id` and `dst_name` of its first result with a NaN.
+-- - finding VARCHAR: any of `first NaN`, `norm explodes` (growth over 10), `norm vanishes` (under 0.1), `gate nearly
+--   all off` (share under 0.01) and `gate nearly all on` (over 0.99); else NULL. Norms are judged on decode passes
+--   alone: in healthy models a prompt's first token grows a hundredfold.
 -- Example: FROM tt.layer_health('recorded.bin') WHERE finding IS NOT NULL
 CREATE MACRO tt.main.layer_health(trace, passes := NULL) AS TABLE
 WITH _tt_stats AS (

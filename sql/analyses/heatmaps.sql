@@ -2,13 +2,14 @@
 -- Needs: base/parameters, inputs/maps, model/reads
 
 -- One row per map row, cold ones too, in the order of the model's file.
--- - run: as in `read_tensor_trace`.
--- - tensor_name, shard, offset_start, size_bytes, layer_id, expert_id: the map row's.
--- - access_count: its rows in `tt.weight_accesses`.
--- - token_count: the passes that read it.
--- - bytes_read: over all accesses.
--- - experts_complete: false where ops on this tensor read more than they logged, so that the
---   counts are lower bounds.
+-- - run VARCHAR: as in `read_tensor_trace`.
+-- - tensor_name VARCHAR, shard INTEGER, offset_start BIGINT, size_bytes BIGINT, layer_id SMALLINT, expert_id SMALLINT:
+--   the map row's.
+-- - access_count BIGINT: its rows in `tt.weight_accesses`.
+-- - token_count BIGINT: the passes that read it.
+-- - bytes_read BIGINT: over all accesses.
+-- - experts_complete BOOLEAN: false where ops on this tensor read more than they logged, so that the counts are lower
+--   bounds.
 -- Example: FROM tt.memory_hotness('tensor_trace.bin', 'model.gguf') WHERE access_count = 0
 CREATE MACRO tt.main.memory_hotness(trace, map, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
@@ -75,22 +76,22 @@ FROM _tt_all_bins
 LEFT JOIN _tt_warm_bins AS w USING (run, shard, bin);
 
 -- One row per bin from offset 0 to the last tensor's end, cold ones too.
--- - run, shard, bin: the bin, from 0 in each shard.
--- - offset_start, offset_end: its range; a shard's last bin ends with its last tensor.
--- - access_count: the accesses that overlap it.
--- - bytes_read: each access spread evenly over its range, so that the bins add up to the accesses.
--- - experts_complete: false where the run's counts are lower bounds.
+-- - run VARCHAR, shard INTEGER, bin BIGINT: the bin, from 0 in each shard.
+-- - offset_start BIGINT, offset_end BIGINT: its range; a shard's last bin ends with its last tensor.
+-- - access_count BIGINT: the accesses that overlap it.
+-- - bytes_read DOUBLE: each access spread evenly over its range, so that the bins add up to the accesses.
+-- - experts_complete BOOLEAN: false where the run's counts are lower bounds.
 -- Example: FROM tt.heatmap_bins('tensor_trace.bin', 'model.gguf', bin_bytes := 16777216)
 CREATE MACRO tt.main.heatmap_bins(trace, map, bin_bytes := 1048576, passes := NULL) AS TABLE
 FROM tt.main._bins(trace, map, bin_bytes, 'bin_bytes', passes)
 ORDER BY run ASC, shard ASC, bin ASC;
 
 -- One row per region of the model's file, the one with the most bytes read first.
--- - run, shard, region: the region, from 0 in each shard.
--- - offset_start, offset_end, access_count, bytes_read: as in `tt.heatmap_bins`.
--- - share: of all bytes read.
--- - cumulative_share: of this region and the hotter ones.
--- - experts_complete: false where the run's counts are lower bounds.
+-- - run VARCHAR, shard INTEGER, region BIGINT: the region, from 0 in each shard.
+-- - offset_start BIGINT, offset_end BIGINT, access_count BIGINT, bytes_read DOUBLE: as in `tt.heatmap_bins`.
+-- - share DOUBLE: of all bytes read.
+-- - cumulative_share DOUBLE: of this region and the hotter ones.
+-- - experts_complete BOOLEAN: false where the run's counts are lower bounds.
 -- Example: FROM tt.hot_regions('tensor_trace.bin', 'model.gguf') LIMIT 10
 CREATE MACRO tt.main.hot_regions(trace, map, region_bytes := 104857600, passes := NULL) AS TABLE
 SELECT

@@ -4,12 +4,13 @@
 -- One row per expert, with each measure of its importance that the input has; the others are NULL.
 -- How often an expert is chosen can mislead, since a rare one may do much when it is. With a map,
 -- the experts that were never chosen are listed too, and the layers are the model's.
--- - run, layer_id, expert_id, token_count, token_share: as in `tt.expert_hotness`.
--- - choice_share: of its layer's choices.
--- - mean_weight, weight_share: the router's mean weight for it, and its share of the layer's sum.
--- - mean_energy, energy_share: from an imatrix, the squared input of its down projection for a
---   token, and its share of the layer's sum.
--- - experts_complete: false where the counts are lower bounds.
+-- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER, token_count BIGINT, token_share DOUBLE: as in
+--   `tt.expert_hotness`.
+-- - choice_share DOUBLE: of its layer's choices.
+-- - mean_weight DOUBLE, weight_share DOUBLE: the router's mean weight for it, and its share of the layer's sum.
+-- - mean_energy DOUBLE, energy_share DOUBLE: from an imatrix, the squared input of its down projection for a token, and
+--   its share of the layer's sum.
+-- - experts_complete BOOLEAN: false where the counts are lower bounds.
 -- Example: FROM tt.expert_importance('imatrix.gguf') ORDER BY mean_energy DESC LIMIT 10
 CREATE MACRO tt.main.expert_importance(trace, map := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map({'map': map, may_be_null: true})),
@@ -57,11 +58,11 @@ WINDOW layer AS (PARTITION BY run, layer_id)
 ORDER BY run ASC, layer_id ASC, expert_id ASC;
 
 -- One row per layer: the fewest experts that serve `share` of its choices. Ties go to the lower id.
--- - run, layer_id: the layer.
--- - expert_count, expert_ids: how many they are, and which, the hottest first.
--- - covered_share: of the layer's choices, what they serve.
--- - experts_seen: the experts that were chosen at all.
--- - experts_complete: false where some choices weren't logged.
+-- - run VARCHAR, layer_id SMALLINT: the layer.
+-- - expert_count BIGINT, expert_ids INTEGER[]: how many they are, and which, the hottest first.
+-- - covered_share DOUBLE: of the layer's choices, what they serve.
+-- - experts_seen BIGINT: the experts that were chosen at all.
+-- - experts_complete BOOLEAN: false where some choices weren't logged.
 -- Example: FROM tt.expert_coverage('tensor_trace.bin', share := 0.9)
 CREATE MACRO tt.main.expert_coverage(trace, share := 0.9, passes := NULL) AS TABLE
 WITH _tt_chosen AS MATERIALIZED (

@@ -22,10 +22,10 @@ FROM query(if(context IS NULL, 'SELECT 0 AS size_bytes, NULL AS problem', 'FROM 
 -- recording. `context` is llama.cpp's `-c`, by default the length that the model is trained on;
 -- `kv_type` is `-ctk` and `-ctv`; `sequences` are the slots that share the cache, of which
 -- llama-server has 4; and `batch` is `-ub`.
--- - part: `dense` (weights that every token reads), `experts`, `lookup` (tables of which a token reads
---   one row), `unused` (never run for text), `kv_cache` (with any recurrent state) and `compute`.
--- - size_bytes: NULL where it can't be told, as for an architecture that isn't known.
--- - note: how much of it must be in memory, or why its size is NULL.
+-- - part VARCHAR: `dense` (weights that every token reads), `experts`, `lookup` (tables of which a token reads one
+--   row), `unused` (never run for text), `kv_cache` (with any recurrent state) and `compute`.
+-- - size_bytes BIGINT: NULL where it can't be told, as for an architecture that isn't known.
+-- - note VARCHAR: how much of it must be in memory, or why its size is NULL.
 -- Example: FROM tt.memory_needs('model.gguf', context := 32768, kv_type := 'q8_0')
 CREATE MACRO tt.main.memory_needs(map, context := NULL, kv_type := 'f16', sequences := 1, batch := 512) AS TABLE
 WITH _tt_pieces AS (

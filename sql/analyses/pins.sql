@@ -7,14 +7,15 @@
 -- `test` is another trace to score the same plan on; its runs are pooled. An
 -- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget, or pass
 -- `dense_first := true` to have all of them before any expert. [`tensor-trace run`](faster.md) applies a plan.
--- - run, shard, offset_start, offset_end, size_bytes: the range, ready for `mlock`.
--- - read_share, plan_read_share: of the bytes that the trace reads, those inside this range, and
---   those inside any.
--- - test_read_share, plan_test_read_share: the same for `test`; NULL without it.
--- - experts_complete: false where some of the trace's accesses weren't logged.
--- - plan_expert_share, plan_test_expert_share: the plan's two shares for the experts alone. These are
---   the ones to set beside a cache's hit rate, which leaves the dense weights out too.
--- - shard_end: where the shard's last tensor ends, by which a plan for another file is told.
+-- - run VARCHAR, shard INTEGER, offset_start BIGINT, offset_end BIGINT, size_bytes BIGINT: the range, ready for
+--   `mlock`.
+-- - read_share DOUBLE, plan_read_share DOUBLE: of the bytes that the trace reads, those inside this range, and those
+--   inside any.
+-- - test_read_share DOUBLE, plan_test_read_share DOUBLE: the same for `test`; NULL without it.
+-- - experts_complete BOOLEAN: false where some of the trace's accesses weren't logged.
+-- - plan_expert_share DOUBLE, plan_test_expert_share DOUBLE: the plan's two shares for the experts alone. These are the
+--   ones to set beside a cache's hit rate, which leaves the dense weights out too.
+-- - shard_end BIGINT: where the shard's last tensor ends, by which a plan for another file is told.
 -- Example: FROM tt.pin_plan('runs/code', 'model.gguf', '6 GB', test := 'runs/story')
 CREATE MACRO tt.main.pin_plan(trace, map, budget_bytes, test := NULL, page_bytes := NULL, passes := NULL, dense_first := false) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
@@ -76,7 +77,7 @@ JOIN (SELECT shard, max(m.offset_end) AS shard_end FROM _tt_map AS m GROUP BY sh
 ORDER BY run ASC, shard ASC, offset_start ASC;
 
 -- The ranges of a saved pin plan, checked. `pin` is a CSV, a Parquet file or a table with these columns.
--- - shard, offset_start, offset_end, shard_end: as in `tt.pin_plan`.
+-- - shard BIGINT, offset_start BIGINT, offset_end BIGINT, shard_end BIGINT: as in `tt.pin_plan`.
 -- Example: WITH plan AS (FROM tt.pin_plan('tensor_trace.bin', 'model.gguf', '3 GB')) FROM tt.read_plan('plan')
 CREATE MACRO tt.main.read_plan(pin) AS TABLE
 SELECT *
@@ -92,7 +93,7 @@ ORDER BY shard ASC, offset_start ASC;
 -- The experts to keep in RAM, the hottest first, in the two columns that other engines take. They are
 -- those that fit in the budget beside the dense weights and what `context` and `overhead` take, which
 -- are as in `tt.ram_budget`. Several runs count together.
--- - layer, expert: an expert, in the model's own numbering.
+-- - layer SMALLINT, expert SMALLINT: an expert, in the model's own numbering.
 -- Example: COPY (FROM tt.chosen_experts('tensor_trace.bin', 'model.gguf', '6 GB')) TO 'experts.csv'
 CREATE MACRO tt.main.chosen_experts(trace, map, budget_bytes, context := NULL, kv_type := 'f16', overhead := NULL, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),

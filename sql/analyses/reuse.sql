@@ -3,9 +3,10 @@
 
 
 -- The experts that are chosen for at least `min_share` of the tokens, the steadiest first.
--- - run, layer_id, expert_id, token_count, token_share: as in `tt.expert_hotness`.
--- - longest_streak: the most tokens in a row that chose it.
--- - experts_complete: false where the counts are lower bounds.
+-- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER, token_count BIGINT, token_share DOUBLE: as in
+--   `tt.expert_hotness`.
+-- - longest_streak BIGINT: the most tokens in a row that chose it.
+-- - experts_complete BOOLEAN: false where the counts are lower bounds.
 -- Example: FROM tt.expert_stability('tensor_trace.bin', min_share := 0.5)
 CREATE MACRO tt.main.expert_stability(trace, min_share := 0.8, passes := NULL) AS TABLE
 WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),
@@ -33,14 +34,14 @@ ORDER BY run ASC, token_count DESC, layer_id ASC, expert_id ASC;
 
 -- One row per layer: how concentrated and how repetitive its routing is. What needs the order or
 -- the number of tokens is NULL for counts that lack it.
--- - run, layer_id: the layer.
--- - token_count, selections: the tokens that reached it, and the experts that they chose.
--- - experts_seen: the distinct experts among those.
--- - entropy_bits: of the selections over experts; log2 of the number of experts if they are even.
--- - top1_share, topk_share: of selections that go to the hottest expert, and to the hottest k,
---   where k is the number that a token chooses.
--- - previous_overlap: the share of a token's experts that the token before chose too.
--- - experts_complete: false where some selections weren't logged.
+-- - run VARCHAR, layer_id SMALLINT: the layer.
+-- - token_count BIGINT, selections BIGINT: the tokens that reached it, and the experts that they chose.
+-- - experts_seen BIGINT: the distinct experts among those.
+-- - entropy_bits DOUBLE: of the selections over experts; log2 of the number of experts if they are even.
+-- - top1_share DOUBLE, topk_share DOUBLE: of selections that go to the hottest expert, and to the hottest k, where k is
+--   the number that a token chooses.
+-- - previous_overlap DOUBLE: the share of a token's experts that the token before chose too.
+-- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.routing_summary('tensor_trace.bin')
 CREATE MACRO tt.main.routing_summary(trace, passes := NULL) AS TABLE
 WITH _tt_experts AS (
@@ -66,12 +67,11 @@ GROUP BY run, layer_id
 ORDER BY run ASC, layer_id ASC;
 
 -- One row per pair of experts that a layer chose for one token and the next, the likeliest first.
--- - run, layer_id, expert_id: the expert chosen now.
--- - next_expert_id: one chosen for the next counted token.
--- - transitions: the times that this happened.
--- - probability: of that, given the expert now. An expert's rows add up to the number that a token
---   chooses.
--- - experts_complete: false where some selections weren't logged.
+-- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER: the expert chosen now.
+-- - next_expert_id INTEGER: one chosen for the next counted token.
+-- - transitions BIGINT: the times that this happened.
+-- - probability DOUBLE: of that, given the expert now. An expert's rows add up to the number that a token chooses.
+-- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.expert_transitions('tensor_trace.bin') WHERE layer_id = 0 AND probability > 0.5
 CREATE MACRO tt.main.expert_transitions(trace, passes := NULL) AS TABLE
 WITH _tt_routed AS MATERIALIZED (
@@ -100,10 +100,10 @@ GROUP BY run, layer_id, expert_id, next_expert_id, chances, is_complete
 ORDER BY run ASC, layer_id ASC, expert_id ASC, transitions DESC, next_expert_id ASC;
 
 -- How soon a layer chooses the same expert again. First choices in a sequence are left out.
--- - run, distance: the counted tokens between two choices; 1 is the very next.
--- - reuses: the choices at that distance.
--- - cumulative_share: of all reuses, at that distance or less.
--- - experts_complete: false where some selections weren't logged.
+-- - run VARCHAR, distance BIGINT: the counted tokens between two choices; 1 is the very next.
+-- - reuses BIGINT: the choices at that distance.
+-- - cumulative_share DOUBLE: of all reuses, at that distance or less.
+-- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.reuse_distances('tensor_trace.bin') LIMIT 10
 CREATE MACRO tt.main.reuse_distances(trace, passes := NULL) AS TABLE
 WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),

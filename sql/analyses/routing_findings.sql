@@ -5,7 +5,7 @@
 CREATE MACRO tt.main._findings_of_choices(choices, ranges, has_map) AS TABLE
 WITH _tt_layers AS MATERIALIZED (
     SELECT
-        run, layer_id, sum(chosen) AS choice_count, max(expert_id) + 1 AS experts, max(top_k) AS top_k,
+        run, layer_id, coalesce(sum(chosen) FILTER (is_decode), sum(chosen)) AS choice_count, max(expert_id) + 1 AS experts, max(top_k) AS top_k,
         bool_or(is_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
         max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
         sum(chosen) = count(DISTINCT expert_id) AS is_each_once,

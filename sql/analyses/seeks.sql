@@ -10,9 +10,9 @@ FROM tt.main._reads(trace, ranges, passes);
 -- One row per access, with the jump in the model's file that leads to it.
 -- - run, entry_id, pass_id, token_id, layer_id, tensor_name, expert_id, shard, offset_start,
 --   offset_end, bytes_read: as in `tt.weight_accesses`.
--- - seek_bytes: its start minus the end of the access before it in the same pass and shard; NULL
---   for the first, and negative for a jump back.
--- - experts_complete: false where the op read more than it logged.
+-- - seek_bytes BIGINT: its start minus the end of the access before it in the same pass and shard; NULL for the first,
+--   and negative for a jump back.
+-- - experts_complete BOOLEAN: false where the op read more than it logged.
 -- Example: FROM tt.seek_distances('tensor_trace.bin', 'model.gguf') WHERE token_id = 1
 CREATE MACRO tt.main.seek_distances(trace, map, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map))
@@ -23,12 +23,12 @@ FROM tt.main._seeks(trace, '_tt_map', passes)
 ORDER BY run_number ASC, turn ASC, place ASC;
 
 -- Sequential or random? Four rows a run, over all accesses but each pass's first in a shard.
--- - run, jump: `contiguous` (only alignment padding lies between), `short` (forward by at most
+-- - run VARCHAR, jump VARCHAR: `contiguous` (only alignment padding lies between), `short` (forward by at most
 --   `short_bytes`), `long` or `backward`.
--- - access_count, access_share: the accesses that follow such a jump.
--- - bytes_read, byte_share: what they read.
--- - mean_seek_bytes: the mean jump; NULL if there is none.
--- - experts_complete: false where some accesses weren't logged.
+-- - access_count BIGINT, access_share DOUBLE: the accesses that follow such a jump.
+-- - bytes_read BIGINT, byte_share DOUBLE: what they read.
+-- - mean_seek_bytes DOUBLE: the mean jump; NULL if there is none.
+-- - experts_complete BOOLEAN: false where some accesses weren't logged.
 -- Example: FROM tt.seek_summary('tensor_trace.bin', 'model.gguf')
 CREATE MACRO tt.main.seek_summary(trace, map, short_bytes := 1048576, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
@@ -74,11 +74,11 @@ ORDER BY run ASC, kind ASC;
 
 -- The jump from layer to layer, for expert slices and for dense weights apart, since files often
 -- store them apart. A file in alphabetical order has layers 10 to 19 between layers 1 and 2.
--- - run, part: `dense` or `experts`.
--- - from_layer_id, layer_id: the layer before, in the same pass and shard, and this one.
--- - token_count: the passes with that step.
--- - seek_bytes: the median of this layer's lowest offset read minus the highest of the one before.
--- - min_seek_bytes, max_seek_bytes: its extremes.
+-- - run VARCHAR, part VARCHAR: `dense` or `experts`.
+-- - from_layer_id SMALLINT, layer_id SMALLINT: the layer before, in the same pass and shard, and this one.
+-- - token_count BIGINT: the passes with that step.
+-- - seek_bytes BIGINT: the median of this layer's lowest offset read minus the highest of the one before.
+-- - min_seek_bytes BIGINT, max_seek_bytes BIGINT: its extremes.
 -- Example: FROM tt.layer_seeks('tensor_trace.bin', 'model.gguf') ORDER BY abs(seek_bytes) DESC LIMIT 5
 CREATE MACRO tt.main.layer_seeks(trace, map, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
@@ -109,7 +109,7 @@ ORDER BY run ASC, part ASC, layer_id ASC, from_layer_id ASC;
 -- takes one run.
 -- - tensor_name, offset_start, offset_end, size_bytes, layer_id, component, category, expert_id,
 --   base_name, shape, ggml_type, shard: as in `read_memory_map`.
--- - traced_offset: where the row really is, by which macros still recognise cut names.
+-- - traced_offset BIGINT: where the row really is, by which macros still recognise cut names.
 -- Example: FROM tt.execution_order_map('tensor_trace.bin', 'model.gguf') LIMIT 10
 CREATE MACRO tt.main.execution_order_map(trace, map, alignment := 32, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),

@@ -19,13 +19,14 @@ SELECT
     experts_complete, range_id, part, bytes_read
 FROM tt.main._reads(trace, ranges, passes);
 
--- The same from counts, for tokens that choose each expert by chance, as often as it was counted.
-CREATE MACRO tt.main._requests_of_counts(trace, ranges, passes) AS TABLE
+-- The same from counts, for tokens that choose each expert by chance, as often as it was counted. Unless they
+-- are needed, counts that don't tell their tokens give none.
+CREATE MACRO tt.main._requests_of_counts(trace, ranges, passes, is_needed := true) AS TABLE
 WITH _tt_drawn_routing AS (
     SELECT run, token_id, layer_id, expert_id, experts_complete
     FROM tt.main._counts(trace, passes), range(128) AS t(token_id)
-    WHERE (md5_number(concat_ws(' ', token_id, layer_id, expert_id)) % 65536) / 65536 < token_count / coalesce(token_total, error(format(
-        '"{}" doesn''t say how many tokens it counts; give it a token_share column', run)))
+    WHERE (md5_number(concat_ws(' ', token_id, layer_id, expert_id)) % 65536) / 65536 < token_count / coalesce(token_total, if(NOT is_needed, NULL, error(format(
+        '"{}" doesn''t say how many tokens it counts; give it a token_share column', run))))
 )
 FROM tt.main._requests_of_reads('_tt_drawn_routing', ranges, NULL);
 

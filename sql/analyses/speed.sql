@@ -12,7 +12,7 @@ FROM (
     FROM _tt_experts, (SELECT max(top_k) AS top_k FROM tt.main._context_memory(map, NULL, 'f16', 1, 512)));
 
 -- Requests as if each token had been generated alone, a text after another. A batch would share its reads.
-CREATE MACRO tt.main._requests_of_tokens(trace, ranges, passes) AS TABLE
+CREATE MACRO tt.main._requests_of_tokens(trace, ranges, passes, is_needed) AS TABLE
 WITH _tt_lone_routing AS (
     SELECT run, token_number AS token_id, layer_id, expert_ids, experts_complete
     FROM tt.main._routing(trace, passes)
@@ -21,15 +21,29 @@ WITH _tt_lone_routing AS (
 FROM tt.main._requests_of_reads('_tt_lone_routing', ranges, NULL);
 
 -- Requests from any input, or from even routing without one. A dense model has just one token's.
-CREATE MACRO tt.main._typical_requests(trace, map, ranges, passes) AS TABLE
+CREATE MACRO tt.main._typical_requests(trace, map, ranges, passes, is_needed := true) AS TABLE
 WITH _tt_even_counts AS (FROM tt.main._even_counts(if(trace IS NULL, map, NULL), ranges))
 FROM query(if(trace IS NULL, format('FROM tt.main._requests_of_counts(''_tt_even_counts'', {}, NULL)', _tt_literal(ranges)), _tt_adapt({'trace': trace, may_be_null: true}, {
     ops: 'tt.main._requests_of_tokens', routing: 'tt.main._requests_of_tokens', counts: 'tt.main._requests_of_counts'
-}, {'ranges': ranges, 'passes': passes})))
+}, {'ranges': ranges, 'passes': passes, 'is_needed': is_needed})))
 UNION ALL BY NAME
 SELECT 'even routing' AS run, 1 AS run_number, 0 AS pass_id, 'decode' AS pass_kind, 1 AS pass_tokens, true AS experts_complete, part, size_bytes AS bytes_read
 FROM query_table(ranges)
 WHERE trace IS NULL AND is_row AND part = 'dense' AND NOT EXISTS (FROM query_table(ranges) WHERE part = 'experts');
+
+-- The rooms of `_budget_simulation`: `budgets`, or else sizes in that many steps from no experts to all.
+CREATE MACRO tt.main._rooms(ranges, budgets, steps, overheads) AS TABLE
+WITH _tt_weights AS (
+    SELECT coalesce(sum(size_bytes) FILTER (part = 'dense'), 0)::BIGINT AS dense_bytes, coalesce(sum(size_bytes) FILTER (part = 'experts'), 0) AS expert_bytes
+    FROM query_table(ranges)
+    WHERE is_row
+)
+SELECT DISTINCT dense_bytes, budget_bytes, budget_bytes - overhead_bytes AS weight_bytes
+FROM (
+    SELECT *, unnest(if(budgets IS NULL,
+        list_transform(range(steps + 1), lambda step: (overhead_bytes + dense_bytes + expert_bytes * step // steps)::BIGINT),
+        _tt_amounts(if(budgets IS NULL, ['0'], tt.main._list(budgets)), 'budgets'))) AS budget_bytes
+    FROM _tt_weights, query_table(overheads));
 
 -- The policy that stock llama.cpp has.
 CREATE MACRO tt.main._page_cache(read_ahead) AS
@@ -37,13 +51,12 @@ CASE WHEN tt.main._size(read_ahead, 'read_ahead') = 0 OR tt.main._size(read_ahea
     THEN 'page_cache: ' || read_ahead ELSE error('give read_ahead a unit, as in ''128KiB''') END;
 
 -- What a token reads from disk in each setup, once the machine has run for a while.
-CREATE MACRO tt.main._setups(trace, map, ranges, rooms, pins, read_ahead, train, passes, settings) AS TABLE
-WITH _tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, ranges, passes)),
-_tt_simulated AS (
+CREATE MACRO tt.main._setups(requests, ranges, rooms, pins, read_ahead, train, settings) AS TABLE
+WITH _tt_simulated AS (
     SELECT *, unnest(CASE policy
         WHEN tt.main._page_cache(read_ahead) THEN ['stock', 'pinned'] WHEN 'page_cache:  0' THEN ['prefetched'] ELSE [policy]
     END) AS setup
-    FROM tt.main._budget_simulation('_tt_typical', ranges, rooms, pins, train, NULL, false, struct_insert(
+    FROM tt.main._budget_simulation(requests, ranges, rooms, pins, train, NULL, false, struct_insert(
         -- The spaces keep these apart from each other and from any that the user names.
         settings, more_policies := [tt.main._page_cache(read_ahead), 'page_cache:  0'], unit := 'expert', hold := true, starts_warm := true))
 )
@@ -91,6 +104,9 @@ _tt_fit AS (
 SELECT if(slope > 0, 1 / slope, NULL) AS bytes_per_second, if(base > 0, 1 / base, NULL) AS resident_tokens_per_second
 FROM _tt_fit;
 
+-- What a disk is taken to read in a second where nothing tells.
+CREATE MACRO tt.main._usual_disk_speed() AS 2e9::DOUBLE;
+
 -- The time model: a token takes its resident time, and then the time to read what it lacks.
 CREATE MACRO tt.main._pace(disk_bytes, bytes_per_second, resident_tokens_per_second) AS
 1 / (1 / resident_tokens_per_second + if(disk_bytes < 0, 0, disk_bytes) / bytes_per_second);
@@ -101,14 +117,14 @@ CREATE MACRO tt.main._pace(disk_bytes, bytes_per_second, resident_tokens_per_sec
 -- second when all is in RAM, and `disk_speed` a size like `'2.5 GB/s'`; a recording may give both.
 -- `read_ahead` is the disk's. `trace` may be counts, or NULL for even routing. The other parameters are
 -- as in `tt.ram_budget`. [Will it fit?](sizing.md) has the assumptions and the measured error.
--- - run: as in `read_tensor_trace`.
--- - budget_bytes: the RAM. In the inverse, this and the next three are NULL where no size is enough.
--- - setup: `stock` llama.cpp; `pinned`, with the dense weights locked; `prefetched`, which also reads just
---   the chosen experts; or the policy of an engine that has its own cache of whole experts.
--- - hit_rate, disk_bytes_per_token: once the machine has run for a while.
--- - tokens_per_second: the prediction, for one text at a time; NULL where the overhead alone doesn't fit.
--- - disk_bytes_per_second, resident_tokens_per_second: the speeds that it rests on.
--- - experts_complete: false where some accesses weren't logged.
+-- - run VARCHAR: as in `read_tensor_trace`.
+-- - budget_bytes BIGINT: the RAM. In the inverse, this and the next three are NULL where no size is enough.
+-- - setup VARCHAR: `stock` llama.cpp; `pinned`, with the dense weights locked; `prefetched`, which also reads just the
+--   chosen experts; or the policy of an engine that has its own cache of whole experts.
+-- - hit_rate DOUBLE, disk_bytes_per_token DOUBLE: once the machine has run for a while.
+-- - tokens_per_second DOUBLE: the prediction, for one text at a time; NULL where the overhead alone doesn't fit.
+-- - disk_bytes_per_second DOUBLE, resident_tokens_per_second DOUBLE: the speeds that it rests on.
+-- - experts_complete BOOLEAN: false where some accesses weren't logged.
 -- Example: FROM tt.predict_speed('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB'], disk_speed := '2.5 GB/s', resident_speed := 14)
 CREATE MACRO tt.main.predict_speed(
     trace, map, budgets := NULL, disk_speed := NULL, resident_speed := NULL, tokens_per_second := NULL, context := NULL, kv_type := 'f16',
@@ -116,22 +132,12 @@ CREATE MACRO tt.main.predict_speed(
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_pins AS (FROM tt.main._pins(pin, '_tt_map')),
-_tt_weights AS (
-    SELECT
-        coalesce(sum(size_bytes) FILTER (part = 'dense'), 0)::BIGINT AS dense_bytes,
-        coalesce(sum(size_bytes) FILTER (part = 'experts'), 0) AS expert_bytes,
-        if(tokens_per_second IS NULL, 8, 32) AS steps
-    FROM _tt_map
-    WHERE is_row AND tt.main._require(prefetch IS NULL OR (disk_speed IS NOT NULL AND resident_speed IS NOT NULL), 'prefetch needs disk_speed and resident_speed')
-),
+_tt_overhead AS (FROM tt.main._overhead(map, context, kv_type, overhead)),
 _tt_rooms AS (
-    SELECT DISTINCT dense_bytes, budget_bytes, budget_bytes - overhead_bytes AS weight_bytes
-    FROM (
-        SELECT *, unnest(if(budgets IS NULL,
-            list_transform(range(steps + 1), lambda step: (overhead_bytes + dense_bytes + expert_bytes * step // steps)::BIGINT),
-            _tt_amounts(if(budgets IS NULL, ['0'], tt.main._list(budgets)), 'budgets'))) AS budget_bytes
-        FROM _tt_weights, tt.main._overhead(map, context, kv_type, overhead))
+    FROM tt.main._rooms('_tt_map', budgets, if(tokens_per_second IS NULL, 8, 32), '_tt_overhead')
+    WHERE tt.main._require(prefetch IS NULL OR (disk_speed IS NOT NULL AND resident_speed IS NOT NULL), 'prefetch needs disk_speed and resident_speed')
 ),
+_tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, '_tt_map', passes)),
 _tt_predicted AS (
     SELECT
         run, budget_bytes, setup, hits / nullif(accesses, 0) AS hit_rate, disk_bytes_per_token,
@@ -139,7 +145,7 @@ _tt_predicted AS (
             disk_bytes_per_token - if(setup IN ('stock', 'pinned'), 0, coalesce(wait_saved, 0)) / token_total, bytes_per_second, resident_tokens_per_second)) AS pace,
         bytes_per_second, resident_tokens_per_second, experts_complete,
         coalesce(pace, 0) >= tt.main._token_speed(tokens_per_second, 'tokens_per_second') * (1 - 1e-9) AS is_enough
-    FROM tt.main._setups(trace, map, '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, train, passes, {
+    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, train, {
         'policies': policies, 'prefetch': prefetch,
         overlap_bytes: tt.main._disk_speed(disk_speed) / tt.main._token_speed(resident_speed, 'resident_speed')
     }), tt.main._speeds(trace, disk_speed, resident_speed)

@@ -3,10 +3,10 @@
 
 
 -- One row per pass and layer, of every kind by default.
--- - run, pass_id, pass_kind, token_id, layer_id: as in `read_tensor_trace`.
--- - start_ns, end_ns: on the trace's clock, from its first op's start to its last op's known end.
--- - duration_ms: from start to end.
--- - operation_count: its ops.
+-- - run VARCHAR, pass_id INTEGER, pass_kind VARCHAR, token_id INTEGER, layer_id SMALLINT: as in `read_tensor_trace`.
+-- - start_ns BIGINT, end_ns BIGINT: on the trace's clock, from its first op's start to its last op's known end.
+-- - duration_ms DOUBLE: from start to end.
+-- - operation_count BIGINT: its ops.
 -- Example: FROM tt.layer_timeline('tensor_trace.bin') WHERE token_id = 1
 CREATE MACRO tt.main.layer_timeline(trace, passes := NULL) AS TABLE
 SELECT
@@ -18,11 +18,12 @@ WHERE layer_id IS NOT NULL AND tt.main._is_shown(passes, pass_kind)
 ORDER BY run ASC, pass_id ASC, layer_id ASC;
 
 -- One row per pass kind and op type, of every kind by default, the slowest first.
--- - run, pass_kind, operation_type: as in `read_tensor_trace`.
--- - operation_count: its ops, with or without a known duration.
--- - total_ms: their known durations.
--- - time_share: of all time in passes of that kind.
--- - mean_ns, p50_ns, p90_ns, p99_ns, max_ns: of one op's duration; percentiles are interpolated.
+-- - run VARCHAR, pass_kind VARCHAR, operation_type VARCHAR: as in `read_tensor_trace`.
+-- - operation_count BIGINT: its ops, with or without a known duration.
+-- - total_ms DOUBLE: their known durations.
+-- - time_share DOUBLE: of all time in passes of that kind.
+-- - mean_ns DOUBLE, p50_ns DOUBLE, p90_ns DOUBLE, p99_ns DOUBLE, max_ns BIGINT: of one op's duration; percentiles are
+--   interpolated.
 -- Example: FROM tt.op_stats('tensor_trace.bin', passes := ['decode'])
 CREATE MACRO tt.main.op_stats(trace, passes := NULL) AS TABLE
 WITH _tt_types AS MATERIALIZED (

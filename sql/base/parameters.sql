@@ -21,7 +21,7 @@ coalesce(TRY_CAST(value AS VARCHAR[]), [value::VARCHAR]);
 
 -- True, or an error if `runs` is more than one.
 CREATE MACRO tt.main._is_one_run(runs, parameter) AS
-CASE WHEN runs <= 1 THEN true ELSE error(parameter || ' holds several runs; name just one') END;
+CASE WHEN runs <= 1 THEN true ELSE error(parameter || ' holds several runs; name just one, or join them with tt.pool') END;
 
 -- The pass kinds that `passes` lists, and all of them for NULL.
 CREATE MACRO tt.main._kinds(passes) AS

@@ -42,14 +42,14 @@ FROM _tt_whole_passes;
 
 -- One row per forward pass, of every kind by default. What an input doesn't measure is NULL:
 -- routing has no ops, and no times unless it is a recording. A pass that mixes kinds is a prompt's.
--- - run, pass_id, pass_kind, token_id, pass_tokens: as in `read_tensor_trace`.
--- - start_ms, end_ms: from the run's start. In a trace, a pass ends at its last op's known end.
--- - duration_ms: from start to end.
--- - period_ms: to the start of the next pass, so with sampling included; NULL for the last.
--- - operation_count: its ops.
--- - layers_accessed: the distinct layers that they ran in.
--- - major_faults, disk_bytes: in a recording, the page faults that waited for the disk and the bytes
---   read from it, by the whole process while the pass ran.
+-- - run VARCHAR, pass_id INTEGER, pass_kind VARCHAR, token_id INTEGER, pass_tokens INTEGER: as in `read_tensor_trace`.
+-- - start_ms DOUBLE, end_ms DOUBLE: from the run's start. In a trace, a pass ends at its last op's known end.
+-- - duration_ms DOUBLE: from start to end.
+-- - period_ms DOUBLE: to the start of the next pass, so with sampling included; NULL for the last.
+-- - operation_count BIGINT: its ops.
+-- - layers_accessed BIGINT: the distinct layers that they ran in.
+-- - major_faults BIGINT, disk_bytes BIGINT: in a recording, the page faults that waited for the disk and the bytes read
+--   from it, by the whole process while the pass ran.
 -- Example: FROM tt.token_stats('tensor_trace.bin')
 CREATE MACRO tt.main.token_stats(trace, passes := NULL) AS TABLE
 SELECT * EXCLUDE (first_entry, prompt_tokens)

@@ -73,10 +73,11 @@ JOIN query_table(ranges) USING (range_id);
 -- One row per map row that is read, in the order of reading. Where a trace doesn't say which rows
 -- of a tensor were read, the range is the whole tensor. Routing has no ops, so there the dense
 -- weights follow from the map, and the order within a layer is llama.cpp's usual one.
--- - run, entry_id, pass_id, token_id, timestamp_ns, layer_id: the op's, as in `read_tensor_trace`.
--- - tensor_name, expert_id, shard, offset_start, offset_end: the map row's.
--- - bytes_read: what the op touches: a slice, some rows, a view's own size, or the whole.
--- - experts_complete: false where the op read more than it logged.
+-- - run VARCHAR, entry_id BIGINT, pass_id INTEGER, token_id INTEGER, timestamp_ns BIGINT, layer_id SMALLINT: the op's,
+--   as in `read_tensor_trace`.
+-- - tensor_name VARCHAR, expert_id SMALLINT, shard INTEGER, offset_start BIGINT, offset_end BIGINT: the map row's.
+-- - bytes_read BIGINT: what the op touches: a slice, some rows, a view's own size, or the whole.
+-- - experts_complete BOOLEAN: false where the op read more than it logged.
 -- Example: FROM tt.weight_accesses('tensor_trace.bin', 'model.gguf') WHERE token_id = 1
 CREATE MACRO tt.main.weight_accesses(trace, map, passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map))

@@ -19,13 +19,13 @@ FROM query(_tt_adapt(trace, {
 
 -- One row per token and layer: which experts the router chose. Every macro on experts takes this,
 -- or any table like it. A trace doesn't tell a batch's tokens apart, and gives them one row.
--- - run, pass_id, pass_kind, token_id: as in `read_tensor_trace`.
--- - sequence_id, position: which text the token belongs to, and its place there; NULL if unknown.
--- - vocab_id, token_text: the token itself; NULL if unknown.
--- - layer_id: the layer.
--- - expert_ids: the experts, best first where the input ranks them. A trace ranks 16 at most.
--- - weights: the router's weight for each; NULL if unknown.
--- - experts_complete: false where more experts were used than logged, or the row is a whole batch's.
+-- - run VARCHAR, pass_id INTEGER, pass_kind VARCHAR, token_id INTEGER: as in `read_tensor_trace`.
+-- - sequence_id INTEGER, position INTEGER: which text the token belongs to, and its place there; NULL if unknown.
+-- - vocab_id INTEGER, token_text VARCHAR: the token itself; NULL if unknown.
+-- - layer_id SMALLINT: the layer.
+-- - expert_ids INTEGER[]: the experts, best first where the input ranks them. A trace ranks 16 at most.
+-- - weights DOUBLE[]: the router's weight for each; NULL if unknown.
+-- - experts_complete BOOLEAN: false where more experts were used than logged, or the row is a whole batch's.
 -- Example: FROM tt.routing('tensor_trace.bin') WHERE layer_id = 0
 CREATE MACRO tt.main.routing(trace, passes := NULL) AS TABLE
 SELECT
@@ -36,10 +36,10 @@ WHERE is_choice
 ORDER BY run ASC, step ASC, layer_id ASC;
 
 -- One row per expert that a token chose in a layer: `tt.routing` with its lists spelled out.
--- - run, pass_id, token_id, layer_id: as in `read_tensor_trace`.
--- - rank: the router's order, from 1; NULL where it is unknown, as for the ids of a whole batch.
--- - expert_id: the expert.
--- - experts_complete: as in `tt.routing`.
+-- - run VARCHAR, pass_id INTEGER, token_id INTEGER, layer_id SMALLINT: as in `read_tensor_trace`.
+-- - rank INTEGER: the router's order, from 1; NULL where it is unknown, as for the ids of a whole batch.
+-- - expert_id INTEGER: the expert.
+-- - experts_complete BOOLEAN: as in `tt.routing`.
 -- Example: FROM tt.expert_selections('tensor_trace.bin') WHERE token_id = 1
 CREATE MACRO tt.main.expert_selections(trace, passes := NULL) AS TABLE
 SELECT run, pass_id, token_id, layer_id, if(place <= ranked_count, place, NULL)::INTEGER AS rank, expert_id, experts_complete

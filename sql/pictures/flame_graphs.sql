@@ -5,8 +5,8 @@
 -- One row per stack of pass kind, layer, op and tensor, for any flame graph tool, over every kind of
 -- pass by default. Several runs become root frames. The parameter `weight` is `'time'` or, with a
 -- map, `'bytes'`.
--- - stack: the frames, joined by semicolons. The tensor is the op's weight, or else its result.
--- - weight: nanoseconds, or bytes read.
+-- - stack VARCHAR: the frames, joined by semicolons. The tensor is the op's weight, or else its result.
+-- - weight BIGINT: nanoseconds, or bytes read.
 -- Example: COPY (FROM tt.folded_stacks('tensor_trace.bin')) TO 'run.folded' (DELIMITER ' ', HEADER false, QUOTE '')
 CREATE MACRO tt.main.folded_stacks(trace, map := NULL, weight := 'time', passes := NULL) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map({'map': map, may_be_null: true})),
@@ -49,7 +49,7 @@ ORDER BY stack ASC;
 
 -- Draws any table, view or CTE with the columns `stack` and `weight`, or a file that
 -- `read_perf_stacks` takes, as an SVG with hover, click to zoom, and search.
--- - picture: the file's bytes.
+-- - picture BLOB: the file's bytes.
 -- Example: COPY (FROM tt.render_flamegraph('perf.txt', title := 'CPU')) TO 'cpu.svg' (FORMAT blob)
 CREATE MACRO tt.main.render_flamegraph(stacks, title := 'Flame graph', unit := 'samples') AS TABLE
 SELECT _tt_draw('flame graph', {'stacks': list(s), 'title': title::VARCHAR, 'unit': unit::VARCHAR}) AS picture
@@ -57,7 +57,7 @@ FROM query(_tt_source(stacks, {form: 'stacks', required: ['stack', 'weight']})) 
 WHERE s.stack IS NOT NULL AND s.weight > 0;
 
 -- `tt.folded_stacks`, drawn.
--- - picture: the SVG's bytes.
+-- - picture BLOB: the SVG's bytes.
 -- Example: COPY (FROM tt.flamegraph('tensor_trace.bin', map := 'model.gguf', weight := 'bytes')) TO 'flame.svg' (FORMAT blob)
 CREATE MACRO tt.main.flamegraph(trace, map := NULL, weight := 'time', passes := NULL) AS TABLE
 WITH _tt_folded AS (FROM tt.main.folded_stacks(trace, map := map, weight := weight, passes := passes))
@@ -68,7 +68,7 @@ FROM tt.main.render_flamegraph(
 
 -- Chrome trace events for Perfetto's viewer: a process for each run, with tracks of its passes,
 -- layers and ops, of every kind by default. Times count from each run's first op.
--- - picture: the JSON's bytes.
+-- - picture BLOB: the JSON's bytes.
 -- Example: COPY (FROM tt.perfetto('tensor_trace.bin')) TO 'run.perfetto.json' (FORMAT blob)
 CREATE MACRO tt.main.perfetto(trace, passes := NULL) AS TABLE
 WITH _tt_shown_ops AS MATERIALIZED (

@@ -50,6 +50,7 @@ const FILES: &[&str] = files![
     "analyses/diagnose",
     "analyses/buffers",
     "analyses/health",
+    "analyses/summary",
     "pictures/figures",
     "pictures/flame_graphs",
     "pictures/report",

@@ -1,193 +1,145 @@
-"""The report in headless Chromium, on the runs of `support.small`."""
+"""What the report says of each kind of input, mostly on the runs of `support.small`."""
 
-import csv
-import os
-import re
-import shutil
-
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from support import small
-from support.host import one, rows
+from bench import shapes
+from support import logs, small
+from support.host import ROOT, rows
+from support.pages import colours, download, sections, sql_of
 
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert path, "these tests need Chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+ALL = ["summary", "ram", "experts", "heatmap", "ops", "flame", "layers", "caches"]
+SPEEDS = ", disk_speed := '1 MB/s', resident_speed := 1000"
 
 
-@pytest.fixture
-def report(browser, db, here):
-    """Opens a report. No test may cause a console message, a dialog or a request."""
-    page, complaints = browser.new_page(viewport={"width": 1300, "height": 1000}), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda complaint: complaints.append(complaint))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "data:", "blob:")) or complaints.append(request),
-    )
-
-    def open_report(trace="small.bin", model="map.json", baseline=None):
-        (here / "report.html").write_bytes(
-            one(db, "FROM tt.report(?, ?, baseline := ?)", trace, model, baseline)
-        )
-        page.goto((here / "report.html").as_uri())
-        page.wait_for_selector("body[aria-busy=false]")
-        return page
-
-    yield open_report
-    page.close()
-    assert complaints == []
+def test_it_opens_with_the_answer(report):
+    page = report(ROOT / "sample/granite.bin.zst", ROOT / "sample/granite.memory-map.json")
+    assert sections(page) == ALL
+    assert page.evaluate("[...summary.querySelectorAll(':scope > p')].map((p) => p.className)")[:4] == ["checks", "speed", "ram", "next"]
+    expect(page.locator("#summary .ram")).to_contain_text("GB of RAM is enough")
+    expect(page.locator("#summary code")).to_be_in_viewport()
+    expect(page.locator("#summary code")).to_contain_text("tensor-trace run --prefetch")
 
 
-def download(page, section):
-    with page.expect_download() as saved:
-        page.click(f"#{section} button:text('CSV')")
-    with open(saved.value.path(), newline="") as file:
-        return list(csv.DictReader(file))
+def test_the_reader_sets_ram_and_speeds(report):
+    page = report(more=SPEEDS)
+    stock = page.locator("#predicted tr").nth(1).locator("td")
+    # With room for the dense weights alone, a token reads its 1,200 bytes of slices and 100 of its embedding.
+    page.select_option("#measure", "reads")
+    canvas = page.locator("#ram canvas").first
+    canvas.click(position={"x": 60, "y": 100})
+    expect(page.locator("#tooltip")).to_contain_text("Belady: a bound that no real cache reaches: 1.3 kB")
+    page.fill("#ram-size", "99")
+    expect(stock).to_have_text(["llama.cpp as it is", "909", "100 B"])
+    page.fill("#disk-speed", "0.0001")
+    expect(stock.nth(1)).to_have_text("500")
+    page.fill("#ram-size", "0.1")
+    expect(page.locator("#predicted")).to_contain_text("not even the weights that every token reads")
 
 
-def point_at(page, byte):
-    canvas = page.locator("#heatmap canvas").nth(1)
-    line, part = divmod(byte / 6000 * 20, 1)
-    return canvas, {"x": 62 + part * (canvas.bounding_box()["width"] - 62), "y": line * 19 + 9}
+@pytest.mark.parametrize(
+    ("trace", "model", "shown"),
+    [
+        ("small.bin", None, ["summary", "experts", "ops", "flame", "layers", "caches"]),
+        ("dense.bin", "map.json", ["summary", "heatmap", "ops", "flame", "layers"]),
+        ("empty.bin", None, ["summary"]),
+        ("routed.npy", None, ["summary", "experts", "ops", "caches"]),
+        ("imatrix.gguf", None, ["summary", "experts"]),
+        ("counts", "map.json", ["summary", "ram", "experts", "heatmap"]),
+        ("bare_counts", "map.json", ["summary", "experts", "heatmap"]),
+        ("pooled", "map.json", ALL),
+        (ROOT / "sample/chats", None, ["summary", "ram", "experts", "heatmap", "ops", "caches"]),
+    ],
+    ids=lambda value: str(value)[-12:],
+)
+def test_each_input_fills_what_it_can_and_the_sql_beside_it_runs(report, db, here, trace, model, shown):
+    logs.write_all(here)
+    db.execute("""CREATE TABLE counts AS FROM tt.expert_hotness('small.bin');
+        CREATE TABLE bare_counts AS SELECT layer_id, expert_id, token_count FROM counts;
+        CREATE TABLE pooled AS FROM tt.pool(['small.bin', 'other.bin'])""")
+    page = report(trace, model, width=390)
+    assert sections(page) == shown
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert "NaN" not in page.inner_text("main")
+    for section in set(shown) - {"summary", "ram"}:
+        assert rows(db, sql_of(page, section)), section
 
 
-def test_scrubbing_and_filtering(report):
-    page = report()
-    expect(page.locator("#summary")).to_contain_text("count 4 decode passes of 6")
-    expect(page.locator(".finding")).to_have_count(2)
-    page.fill("#from", "3")
-    expect(page.locator("#status")).to_have_text("Pass 3: decode, token 2")
-    expect(page.locator("#rows .op").first).to_contain_text("GET_ROWS")
-    page.fill("#to", "5")
-    page.select_option("#layer", "1")
-    page.select_option("#type", "MUL_MAT_ID")
-    listed = download(page, "ops")
-    assert [op["entry_id"] for op in listed] == ["58", "60", "74", "76", "90", "92"]
-    assert [listed[0][key] for key in ("bytes_read", "start_ms", "duration_us")] == ["400", "0.31", "1"]
-    heat = {
-        row["tensor_name"]: (row["selected_accesses"], row["run_accesses"])
-        for row in download(page, "heatmap")
-    }
-    assert (heat["blk.1.ffn_up_exps.weight[3]"], heat["output.weight"]) == (("1", "2"), ("0", "4"))
+def test_a_baseline_is_judged_by_its_generation_alone(report, here):
+    # Its warm-up starts a second earlier, so that the faster run takes longer in all.
+    ops = small.run(start=2_000_000_000)
+    for entry, op in enumerate(ops):
+        op.timestamp = op.timestamp // 2 - (10**9 - 1 if entry < 16 else 0)
+    (here / "fast.bin").write_bytes(small.encode(ops))
+    page = report("other.bin", baseline="fast.bin")
+    expect(page.locator(".verdict")).to_have_text("The baseline, fast.bin, generates 100% faster: 20,000 tokens a second against 10,000.")
+    assert list(download(page, "baseline")[0].values()) == ["0", "3", "0%", "100%"]
+    expect(page.locator("#heatmap canvas, #experts canvas")).to_have_count(4)
 
 
-def test_the_sql_beside_each_view_gives_its_numbers(report, db):
-    page = report(baseline="other.bin")
-    canvas, position = point_at(page, 2250)
-    page.click("#all-passes")
-    canvas.click(position=position)
-    answers = {}
-    for section in ("summary", "heatmap", "ops", "experts", "caches", "flame", "layers"):
-        statements = db.extract_statements(page.inner_text(f"#{section} pre"))
-        answers[section] = [db.execute(statement).fetchall() for statement in statements]
-        assert all(answers[section]), section
-    assert [int(op["entry_id"]) for op in download(page, "ops")] == sorted(
-        row[1] for row in answers["ops"][0]
-    )
-    assert [int(row["selected_accesses"]) for row in download(page, "heatmap")] == [
-        row[7] for row in answers["heatmap"][0]
-    ]
+def test_a_pass_that_was_cut_off_lowers_no_share(report):
+    page = report("killed.bin")
+    for _ in ("the whole run", "all passes, selected"):
+        shares = {(row["layer_id"], row["expert_id"]): row["share"] for row in download(page, "experts")}
+        assert (shares["0", "0"], shares["1", "2"]) == ("1", "1")
+        page.fill("#to", "4")
+        page.fill("#to", "5")
 
 
-def test_clicks_go_both_ways(report):
-    page = report()
-    canvas, position = point_at(page, 2250)
-    page.locator("#rows .op").nth(3).click()
-    expect(canvas).to_have_attribute(
-        "aria-label", re.compile(r"Lit: blk.0.ffn_up_exps.weight\[0\], .*\[1\]$")
-    )
-    page.click("#all-passes")
-    canvas.click(position=position)
-    expect(page.locator("#tooltip")).to_contain_text("expert 1, 100 B, 3 accesses")
-    expect(page.locator("#op-count")).to_have_text("4 selected ops read blk.0.ffn_up_exps.weight[1].")
-    page.click("#clear")
-    expect(page.locator("#op-count")).to_contain_text("96 selected ops")
+def test_a_layer_names_its_slowest_ops_and_its_statistics(report, here):
+    ops = small.run()
+    for entry, op in enumerate(ops):
+        op.timestamp += 7000 * (entry % 16 > 12)
+    (here / "slow.bin").write_bytes(small.encode(ops))
+    page = report("slow.bin")
+    page.click("#layers summary:has-text('Layer 1: 0.056 ms, most in ffn_moe_down-1')")
+    expect(page.locator("#layers details[open] tr").nth(1).locator("td")).to_have_text(["ffn_moe_down-1", "MUL_MAT_ID", "4", "0.032"])
+    page = report("recorded.bin")
+    page.click("#layers summary:has-text('first NaN')")
+    expect(page.locator("#layers details[open] tr:has-text('first_nan_op')")).to_contain_text("ffn_moe_down-1")
 
 
-def test_zoom_pan_and_theme(report):
-    page = report()
-    canvas, position = point_at(page, 3000)
-    canvas.hover(position=position)
-    page.mouse.wheel(0, -300)
-    expect(canvas).to_have_attribute("aria-label", re.compile("of 2.21 kB from byte 1896"))
-    page.mouse.down()
-    canvas.hover(position={**position, "y": position["y"] - 38})
-    page.mouse.up()
-    expect(canvas).to_have_attribute("aria-label", re.compile("of 2.21 kB from byte 2117"))
-    page.click("#theme")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 22, 26)")
-
-
-def test_scrolling_reaches_the_last_op(report, db, synthetic):
-    page = report(synthetic, synthetic.parent / "model.gguf")
-    page.click("#all-passes")
-    page.evaluate("scroller.scrollTop = 1e9")
-    last = one(db, "SELECT max(entry_id) FROM read_tensor_trace(?)", synthetic)
-    expect(page.locator("#rows .op").last).to_contain_text(f"{last:,}")
-    expect(page.locator("#rows .op")).to_have_count(16)
-
-
-def test_a_baseline_stands_beside_the_run(report):
-    page = report("other.bin", baseline="small.bin")
-    expect(page.locator("#summary tr", has_text="p50_token_ms").locator("td")).to_have_text(
-        ["p50_token_ms", "0.015", "0.03", "2"]
-    )
-    expect(page.locator("canvas")).to_have_count(6)
+def test_a_large_split_model_shows_structure_in_the_legends_colours(report, here):
+    shapes.write_recording(here / "large.ttr", 100, layers=30, experts=512, shards=3)
+    page = report("large.ttr", None, more=", detail := 20")
+    expect(page.locator("#heatmap")).to_contain_text("GB in 3 shards")
+    expect(page.locator("main")).to_contain_text("holds 20 tokens of 100 in detail")
+    stops = page.evaluate("document.querySelector('.ramp').style.background.match(/\\d+/g).map(Number)")
+    ramp = np.array([np.interp(np.linspace(0, 8, 999), range(9), stops[channel::3]) for channel in range(3)]).T
+    for section, left, height in [("heatmap", 200, 16), ("experts", 24, 400)]:
+        drawn = [pixel for pixel in colours(page.locator(f"#{section} canvas"), left, height) if len(set(pixel)) > 1]
+        distances = np.abs(ramp[:, None] - drawn).max(axis=2)
+        assert distances.min(axis=0).max() < 3, section
+        assert np.ptp(distances.argmin(axis=0)) > 600, section
+    page.select_option("#order", "heat")
+    page.locator("#experts canvas").press("ArrowRight")
+    hottest = np.bincount(next(shapes.routing(100, 30, 512))[:, 0].ravel()).argmax()
+    expect(page.locator("#experts .caption")).to_contain_text(f"Layer 3, expert {hottest}")
 
 
 def test_hostile_names_stay_text(report, db, here):
     page = report(*small.write_hostile(here))
     assert small.HOSTILE in page.locator("#rows .op").nth(6).text_content()
     assert download(page, "ops")[6]["dst_name"] == f"'{small.HOSTILE}"
-    assert rows(db, page.inner_text("#ops pre"))
-    page.locator("iframe").scroll_into_view_if_needed()
-    graph = page.frame_locator("iframe")
-    graph.locator("#frames g", has_text="decode (").click()
-    expect(graph.locator("#unzoom")).to_be_visible()
-    assert (page.title(), page.locator("img").count(), graph.locator("img").count()) == (
-        "Tensor trace report",
-        1,
-        0,
-    )
+    page.fill("#search", '"document.title=1">')
+    assert len(rows(db, sql_of(page, "ops"))) == len(download(page, "ops")) == 12
+    assert (page.title(), page.locator("img").count()) == ("Tensor trace report", 0)
 
 
-@pytest.mark.parametrize(
-    ("trace", "text"),
-    [
-        ("dense", "logs no experts"),
-        ("experts_only", "experts_only"),
-        ("prompt_only", "1 prompt passes"),
-        ("empty", "has no records"),
-    ],
-)
-def test_thin_traces_say_what_they_lack(report, trace, text):
-    expect(report(f"{trace}.bin").locator("main")).to_contain_text(text)
-
-
-def test_layer_sections_show_statistics_where_there_are_some(report):
-    page = report("recorded.bin")
-    page.click("#layers summary:has-text('Layer 1')")
-    expect(page.locator("#layers details[open] summary")).to_contain_text("first NaN")
-    expect(page.locator("#layers details[open] tr:has-text('first_nan_op')")).to_contain_text(
-        "ffn_moe_down-1"
-    )
-    expect(report().locator("#layers")).not_to_contain_text("output_rms")
-
-
-def test_the_flame_graph_fills_its_frame_and_zooms(report):
+def test_in_a_hidden_frame_it_waits_for_a_width(report, here):
     page = report()
-    (frame := page.locator("#flame iframe")).scroll_into_view_if_needed()
-    root, decode = (
-        frame.content_frame.locator(f"#frames g:has(title:text-matches('^{name} ')) rect")
-        for name in ("all", "decode")
-    )
-    expect(frame.content_frame.locator("body > svg")).not_to_have_attribute("width", re.compile("."))
-    assert decode.bounding_box()["width"] < root.bounding_box()["width"] > 0.9 * frame.bounding_box()["width"]
-    decode.click(position={"x": 200, "y": 5})
-    assert decode.bounding_box()["width"] == pytest.approx(root.bounding_box()["width"], abs=1)
+    (here / "outer.html").write_text("<!doctype html><meta charset=utf-8><iframe src=report.html style='width: 0; border: 0'></iframe>")
+    page.goto((here / "outer.html").as_uri())
+    inner = page.frame_locator("iframe")
+    expect(inner.locator("body")).to_have_attribute("aria-busy", "false")
+    page.evaluate("document.querySelector('iframe').style.width = '900px'")
+    page.wait_for_timeout(100)
+    expect(inner.locator("#experts canvas")).not_to_have_js_property("width", 300)
+    assert (253, 231, 37) in colours(inner.locator("#heatmap canvas"), 62, 380)
+
+
+def test_the_theme_changes(report):
+    page = report()
+    page.click("#theme")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 22, 26)")

@@ -3,14 +3,11 @@
 use serde::Deserialize;
 
 use super::{each_row, from_sql};
-use crate::error::{Error, Result};
-use crate::functions::arguments::{as_sql, hint_for_a_map};
+use crate::error::Result;
 use crate::functions::column::Fields;
 use crate::host::{Input, Output, ScalarFunction, SqlType, Value};
-use crate::render::figures::{self, Format};
+use crate::render::figures::{self, Style};
 use crate::render::{flame, report};
-
-const WIDTHS: std::ops::RangeInclusive<u64> = 200..=8192;
 
 const COLUMNS: Fields<String> = fields! { String; packed: &str = |column| column.as_str(), };
 
@@ -51,27 +48,22 @@ fn draw([picture, data]: &[Value; 2]) -> Result<Vec<u8>> {
             let [title, unit] = [title, unit].map(Option::unwrap_or_default);
             flame::draw(&stacks.unwrap_or_default(), &title, &unit)
         }
-        name => figure(name, data),
-    }
-}
-
-fn figure(name: &str, data: &Value) -> Result<Vec<u8>> {
-    let (format, width) = (&data["format"], &data["width"]);
-    let runs: Option<Vec<String>> = from_sql(&data["runs"])?;
-    let format = match format.as_str().map(str::to_lowercase).as_deref() {
-        Some("svg") => Format::Svg,
-        Some("png") => Format::Png,
-        _ => {
-            return Err(Error::new(format!(
-                "format must be 'svg' or 'png', not {}{}",
-                as_sql(format),
-                hint_for_a_map(format)
-            )));
+        // A figure's options and the number of its files, before any work is done.
+        "check" => {
+            let style = Style::new(from_sql(&data["style"])?)?;
+            figures::check_run_count(data["runs"].as_array().map_or(0, Vec::len), &style)
+                .map(|()| Vec::new())
         }
-    };
-    let problem = || Error::new(format!("width must be from 200 to 8192, not {}", as_sql(width)));
-    let width = width.as_u64().filter(|width| WIDTHS.contains(width)).ok_or_else(problem)?;
-    figures::draw(name, &runs.unwrap_or_default(), &data["panels"], format, width as u32)
+        name => {
+            let runs: Option<Vec<String>> = from_sql(&data["runs"])?;
+            figures::draw(
+                name,
+                &runs.unwrap_or_default(),
+                &data["panels"],
+                &Style::new(from_sql(&data["style"])?)?,
+            )
+        }
+    }
 }
 
 /// Packs rows of numbers by column, since a column is far more regular.

@@ -1,21 +1,26 @@
-//! A page that grows downwards, 1,000 units wide, and its export.
+//! A page that grows downwards, with its text, shapes, axes and legends.
 
+use super::Panel;
+use super::export::Page;
 use super::scales::{self, COLD, Scale};
-use super::{Format, Panel};
-use crate::error::{Error, Result};
+use super::style::{Style, TEXT};
 use crate::render::escape;
 
-const WIDTH: f64 = 1000.0;
-const LEFT: f64 = 80.0;
-const RIGHT: f64 = 970.0;
-const MAX_PIXELS: u64 = 200_000_000;
 pub const INK: &str = "#222222";
+pub const BAND_OPACITY: f32 = 0.18;
+/// A page below this width, as for one column of a paper, has one size of text and thinner margins.
+const COMPACT_WIDTH: f64 = 700.0;
+/// A generous mean width of a letter, by the font's size.
+const LETTER: f64 = 0.54;
+const DASHES: [&str; 7] = ["none", "8 3", "2 2", "8 3 2 3", "14 3", "8 2 2 2 2 2", "4 5"];
 
-pub struct Canvas {
-    shapes: String,
-    /// All wording, for searches and screen readers: what is drawn becomes outlines.
-    wording: Vec<String>,
-    bottom: f64,
+pub struct Canvas<'a> {
+    pub style: &'a Style,
+    page: Page,
+    /// The factor on the heights of plotting areas, and their sum without it.
+    stretch: f64,
+    pub plotted: f64,
+    names_panels: bool,
 }
 
 /// A plotting area.
@@ -36,50 +41,109 @@ impl Area {
     pub fn y(self, place: f64) -> f64 {
         self.top + (1.0 - place) * self.height
     }
+
+    /// How many labels of that many letters fit along it.
+    pub fn labels_across(self, letters: usize) -> usize {
+        (self.width / ((letters + 2) as f64 * TEXT * LETTER)).max(2.0) as usize
+    }
+
+    pub fn labels_down(self) -> usize {
+        (self.height / (TEXT * 1.4)).max(2.0) as usize
+    }
 }
 
-impl Canvas {
-    pub fn new(title: &str) -> Self {
-        let mut canvas = Self { shapes: String::new(), wording: Vec::new(), bottom: 10.0 };
-        canvas.line_of_text(title, 20.0, INK);
+/// How a series is drawn. Its number picks the dashes and the marker, so that it shows in grey too.
+#[derive(Clone, Copy)]
+pub struct Pen {
+    pub colour: &'static str,
+    pub number: usize,
+}
+
+type Point = (f64, f64);
+
+impl<'a> Canvas<'a> {
+    pub fn new(style: &'a Style, usual_title: &str, panels: usize, stretch: f64) -> Self {
+        let title = style.options.title.as_deref().unwrap_or(usual_title);
+        let page = Page {
+            shapes: String::new(),
+            height: 0.0,
+            title: title.to_owned(),
+            wording: Vec::new(),
+        };
+        // Under the user's own title, a lone run needs no name.
+        let names_panels = panels > 1 || style.options.title.is_none();
+        let mut canvas = Self { style, page, stretch, plotted: 0.0, names_panels };
+        canvas.paragraph(title, if canvas.is_compact() { 14.0 } else { 20.0 }, INK);
         canvas
     }
 
-    pub fn note(&mut self, text: &str) {
-        self.line_of_text(text, 14.0, "#555555");
+    pub fn is_compact(&self) -> bool {
+        self.style.width < COMPACT_WIDTH
     }
 
-    pub fn panel<Row>(&mut self, panel: &Panel<Row>) {
-        let skipped = panel.run.chars().count().saturating_sub(110);
-        self.note(&format!(
-            "{}{}",
-            if skipped > 0 { "…" } else { "" },
-            panel.run.chars().skip(skipped).collect::<String>()
-        ));
-        if !panel.is_complete {
-            self.line_of_text("Drawn from incomplete expert ids: these passes used more experts than the trace logs.", 14.0, "#b03000");
+    fn label_size(&self) -> f64 {
+        if self.is_compact() { TEXT } else { 14.0 }
+    }
+
+    /// The left and right edges of plotting areas.
+    fn edges(&self) -> (f64, f64) {
+        if self.is_compact() {
+            (64.0, self.style.width - 14.0)
+        } else {
+            (80.0, self.style.width - 30.0)
         }
     }
 
-    fn line_of_text(&mut self, text: &str, size: f64, colour: &str) {
-        self.bottom += size * 1.5;
-        self.shapes += &format!(
-            r#"<text x="{LEFT}" y="{}" font-size="{size}" fill="{colour}">{}</text>"#,
-            self.bottom,
-            escape(text)
-        );
-        self.wording.push(text.to_owned());
+    pub fn note(&mut self, text: &str) {
+        self.paragraph(text, self.label_size(), "#555555");
     }
 
-    /// Takes the next `height` units, and room for an axis below them.
+    pub fn panel<Row>(&mut self, panel: &Panel<Row>) {
+        if self.names_panels {
+            let skipped = panel.run.chars().count().saturating_sub(110);
+            let kept: String = panel.run.chars().skip(skipped).collect();
+            self.note(&if skipped > 0 { format!("…{kept}") } else { kept });
+        }
+        if !panel.is_complete {
+            let warning = "Drawn from incomplete expert ids: these passes used more experts than the trace logs.";
+            self.paragraph(warning, self.label_size(), "#b03000");
+        }
+    }
+
+    fn paragraph(&mut self, text: &str, size: f64, colour: &str) {
+        let left = if self.is_compact() { 4.0 } else { self.edges().0 };
+        for line in self.wrap(text, size, self.style.width - left - 4.0) {
+            self.page.height += size * 1.4;
+            let (y, line) = (self.page.height + 4.0, escape(&line));
+            self.page.shapes += &format!(
+                r#"<text x="{left}" y="{y:.2}" font-size="{size}" fill="{colour}">{line}</text>"#
+            );
+        }
+    }
+
+    /// The lines of a text, which becomes part of the page's wording.
+    fn wrap(&mut self, text: &str, size: f64, width: f64) -> Vec<String> {
+        self.page.wording.push(text.to_owned());
+        let lines = textwrap::wrap(text, (width / (size * LETTER)).max(12.0) as usize);
+        lines.into_iter().filter(|line| !line.is_empty()).map(String::from).collect()
+    }
+
+    /// Takes the next `height` units, or fewer on a narrow page, and room for tick labels below them.
     pub fn area(&mut self, height: f64) -> Area {
-        let area = Area { left: LEFT, top: self.bottom + 14.0, width: RIGHT - LEFT, height };
-        self.bottom = area.top + height + 44.0;
+        let height = height * (self.style.width / 1000.0).sqrt();
+        self.plotted += height;
+        self.strip(height * self.stretch)
+    }
+
+    fn strip(&mut self, height: f64) -> Area {
+        let (left, right) = self.edges();
+        let area = Area { left, top: self.page.height + 16.0, width: right - left, height };
+        self.page.height = area.top + height + 18.0;
         area
     }
 
     pub fn rect(&mut self, [x, y, width, height]: [f64; 4], colour: &str) {
-        self.shapes += &format!(
+        self.page.shapes += &format!(
             r#"<rect x="{x:.2}" y="{y:.2}" width="{width:.2}" height="{height:.2}" fill="{colour}" shape-rendering="crispEdges"/>"#
         );
     }
@@ -99,40 +163,80 @@ impl Canvas {
         }
     }
 
-    pub fn line(&mut self, points: &[(f64, f64)], colour: &str, width: f64, is_dashed: bool) {
+    fn shape(&mut self, tag: &str, points: &[Point], attributes: &str) {
         let points: String = points.iter().map(|(x, y)| format!("{x:.2},{y:.2} ")).collect();
-        let dashes = if is_dashed { "6 4" } else { "none" };
-        self.shapes += &format!(
-            r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}"/>"#
+        self.page.shapes += &format!(r#"<{tag} points="{points}" {attributes}/>"#);
+    }
+
+    /// A thin line.
+    pub fn rule(&mut self, points: &[Point], colour: &str) {
+        self.shape(
+            "polyline",
+            points,
+            &format!(r#"fill="none" stroke="{colour}" stroke-width="0.8""#),
         );
     }
 
-    pub fn dot(&mut self, (x, y): (f64, f64), colour: &str) {
-        self.shapes += &format!(r#"<circle cx="{x:.2}" cy="{y:.2}" r="3" fill="{colour}"/>"#);
+    pub fn curve(&mut self, points: &[Point], Pen { colour, number }: Pen) {
+        let dashes = DASHES[number % DASHES.len()];
+        self.shape(
+            "polyline",
+            points,
+            &format!(
+                r#"fill="none" stroke="{colour}" stroke-width="1.8" stroke-dasharray="{dashes}""#
+            ),
+        );
+    }
+
+    pub fn band(&mut self, outline: &[Point], Pen { colour, .. }: Pen) {
+        self.shape(
+            "polygon",
+            outline,
+            &format!(r#"fill="{colour}" fill-opacity="{BAND_OPACITY}""#),
+        );
+    }
+
+    pub fn marker(&mut self, (x, y): Point, Pen { colour, number }: Pen) {
+        // A circle, a square, a triangle, a diamond and an upturned triangle.
+        let (corners, turn, radius) =
+            [(12, 0.0, 3.0), (4, 0.5, 3.8), (3, 0.0, 4.2), (4, 0.0, 4.0), (3, 0.5, 4.2)]
+                [number % 5];
+        let corner = |at| {
+            let (sin, cos) =
+                ((f64::from(at) + turn) * std::f64::consts::TAU / f64::from(corners)).sin_cos();
+            (x + radius * sin, y - radius * cos)
+        };
+        self.shape(
+            "polygon",
+            &Vec::from_iter((0..corners).map(corner)),
+            &format!(r#"fill="{colour}""#),
+        );
     }
 
     /// `anchor` is `start`, `middle` or `end`.
-    pub fn text(&mut self, (x, y): (f64, f64), size: f64, anchor: &str, text: &str) {
-        self.shapes += &format!(
+    pub fn text(&mut self, (x, y): Point, size: f64, anchor: &str, text: &str) {
+        self.page.shapes += &format!(
             r#"<text x="{x:.2}" y="{y:.2}" font-size="{size}" text-anchor="{anchor}" fill="{INK}">{}</text>"#,
             escape(text)
         );
     }
 
-    /// Ticks are places from 0 to 1, with their labels.
+    /// For the last area. Ticks are places from 0 to 1, with their labels.
     pub fn x_axis(
         &mut self,
         area: Area,
         title: &str,
         ticks: impl IntoIterator<Item = (f64, String)>,
     ) {
-        let y = area.y(0.0);
+        let (y, size) = (area.y(0.0), self.label_size());
         for (place, label) in ticks {
-            self.line(&[(area.x(place), y), (area.x(place), y + 4.0)], INK, 0.8, false);
-            self.text((area.x(place), y + 17.0), 12.0, "middle", &label);
+            self.rule(&[(area.x(place), y), (area.x(place), y + 4.0)], INK);
+            self.text((area.x(place), y + 17.0), TEXT, "middle", &label);
         }
-        self.text((area.x(0.5), y + 36.0), 14.0, "middle", title);
-        self.wording.push(title.to_owned());
+        for line in self.wrap(title, size, area.width + 24.0) {
+            self.page.height += size * 1.3;
+            self.text((area.x(0.5), self.page.height), size, "middle", &line);
+        }
     }
 
     pub fn y_axis(
@@ -142,99 +246,76 @@ impl Canvas {
         ticks: impl IntoIterator<Item = (f64, String)>,
     ) {
         for (place, label) in ticks {
-            self.text((area.left - 7.0, area.y(place) + 4.0), 12.0, "end", &label);
+            self.text((area.left - 5.0, area.y(place) + 4.0), TEXT, "end", &label);
         }
-        self.shapes += &format!(r#"<g transform="translate(24 {}) rotate(-90)">"#, area.y(0.5));
-        self.text((0.0, 0.0), 14.0, "middle", title);
-        self.shapes += "</g>";
-        self.wording.push(title.to_owned());
+        let size = self.label_size();
+        // There is room for two lines.
+        let room = (area.height + 30.0).max(title.len() as f64 * size * LETTER * 0.7);
+        self.page.shapes +=
+            &format!(r#"<g transform="translate({} {:.2}) rotate(-90)">"#, size + 1.0, area.y(0.5));
+        for (number, line) in (0..).zip(self.wrap(title, size, room)) {
+            self.text((0.0, f64::from(number) * size * 1.15), size, "middle", &line);
+        }
+        self.page.shapes += "</g>";
     }
 
     /// A value axis, with grid lines.
     pub fn y_scale(&mut self, area: Area, title: &str, scale: Scale) {
-        for (place, _) in ticks(scale) {
-            self.line(
-                &[(area.x(0.0), area.y(place)), (area.x(1.0), area.y(place))],
-                "#dddddd",
-                0.8,
-                false,
-            );
+        let ticks = scale.ticks(area.labels_down());
+        for (place, _) in &ticks {
+            self.rule(&[(area.x(0.0), area.y(*place)), (area.x(1.0), area.y(*place))], "#dddddd");
         }
-        self.line(
+        self.rule(
             &[(area.x(0.0), area.y(1.0)), (area.x(0.0), area.y(0.0)), (area.x(1.0), area.y(0.0))],
             INK,
-            0.8,
-            false,
         );
-        self.y_axis(area, title, ticks(scale));
+        self.y_axis(area, title, ticks);
     }
 
+    /// `cold` says what grey means, if there is any.
     pub fn colour_bar(&mut self, scale: Scale, title: &str, cold: &str) {
-        let area = Area { left: 300.0, width: 450.0, ..self.area(12.0) };
+        let whole = self.strip(10.0);
+        let width = whole.width.min(450.0);
+        let area = Area { left: whole.x(0.5) - width / 2.0, width, ..whole };
         let colours: Vec<_> =
             (0..100).map(|step| scales::viridis(f64::from(step) / 99.0)).collect();
         self.cells([area.left, area.top, area.width, area.height], &colours);
-        self.x_axis(area, title, ticks(scale));
+        self.x_axis(area, title, scale.ticks(area.labels_across(4)));
         if !cold.is_empty() {
-            self.rect([210.0, area.top, 30.0, area.height], COLD);
-            self.text((225.0, area.y(0.0) + 17.0), 12.0, "middle", cold);
-        }
-    }
-
-    pub fn legend(&mut self, entries: &[(&str, &str)]) {
-        for row in entries.chunks(7) {
-            self.bottom += 20.0;
-            for (place, (label, colour)) in (0..).zip(row) {
-                let x = LEFT + f64::from(place) * 127.0;
-                self.rect([x, self.bottom - 8.0, 20.0, 6.0], colour);
-                self.text((x + 26.0, self.bottom), 13.0, "start", label);
-                self.wording.push((*label).to_owned());
+            self.rect([area.left - 50.0, area.top, 24.0, area.height], COLD);
+            for (number, word) in (0..).zip(cold.split(' ')) {
+                self.text(
+                    (area.left - 38.0, area.y(0.0) + 17.0 + f64::from(number) * 14.0),
+                    TEXT,
+                    "middle",
+                    word,
+                );
             }
         }
     }
 
-    /// Text becomes outlines of an embedded font, so it shows where no font is installed.
-    pub fn finish(self, format: Format, width: u32) -> Result<Vec<u8>> {
-        let page_height = self.bottom + 16.0;
-        let height = (page_height * f64::from(width) / WIDTH).ceil() as u32;
-        let source = format!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {WIDTH} {page_height}" font-family="Noto Sans"><rect x="-9" y="-9" width="2000" height="{}" fill="white"/>{}</svg>"#,
-            page_height + 20.0,
-            self.shapes
-        );
-        let mut fonts = usvg::fontdb::Database::new();
-        fonts.load_font_data(ttf_noto_sans::REGULAR.to_vec());
-        let resolvers =
-            usvg::Resolvers { font: &usvg::FontdbResolver::new(|| fonts), ..Default::default() };
-        let tree = usvg::Tree::from_str(&source, &usvg::Options::default(), &resolvers)
-            .map_err(|error| Error::new(format!("can't draw: {error}")))?;
-        if format == Format::Svg {
-            let options = usvg::WriteOptions {
-                coordinates_precision: 2,
-                indent: usvg::Indent::None,
-                ..Default::default()
-            };
-            let (title, rest) = (escape(&self.wording[0]), escape(&self.wording[1..].join(" | ")));
-            let about = format!(
-                r#" viewBox="0 0 {width} {height}"><title>{title}</title><desc>{rest}</desc>"#
-            );
-            return Ok(tree.to_string(&options).replacen('>', &about, 1).into_bytes());
+    pub fn legend(&mut self, entries: &[(String, Pen)], has_lines: bool) {
+        let (left, mut x) = (if self.is_compact() { 4.0 } else { self.edges().0 }, f64::INFINITY);
+        self.page.height += 4.0;
+        for (label, pen) in entries {
+            let width = 44.0 + label.chars().count() as f64 * TEXT * LETTER;
+            if x + width > self.style.width {
+                (x, self.page.height) = (left, self.page.height + 16.0);
+            }
+            let y = self.page.height;
+            if has_lines {
+                self.curve(&[(x, y - 4.0), (x + 30.0, y - 4.0)], *pen);
+            }
+            self.marker((x + if has_lines { 15.0 } else { 24.0 }, y - 4.0), *pen);
+            self.text((x + 34.0, y), TEXT, "start", label);
+            self.page.wording.push(label.clone());
+            x += width;
         }
-        let pixmap = (u64::from(width) * u64::from(height) <= MAX_PIXELS)
-            .then(|| resvg::tiny_skia::Pixmap::new(width, height));
-        let too_large = || {
-            Error::new(format!(
-                "{width} by {height} pixels is over the limit of 200 million; lower width"
-            ))
-        };
-        let mut pixmap = pixmap.flatten().ok_or_else(too_large)?;
-        resvg::render(&tree, usvg::Transform::identity(), &mut pixmap.as_mut());
-        pixmap.encode_png().map_err(|error| Error::new(format!("can't encode the PNG: {error}")))
     }
-}
 
-pub fn ticks(scale: Scale) -> impl Iterator<Item = (f64, String)> {
-    scale.ticks().into_iter().map(move |tick| (scale.place(tick), scales::number(tick)))
+    pub fn finish(self) -> Page {
+        Page { height: self.page.height + 10.0, ..self.page }
+    }
 }
 
 /// Labels for the middles of `count` cells numbered from `first`, at most about `most` of them.

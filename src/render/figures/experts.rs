@@ -10,6 +10,8 @@ use super::{Figure, Panel};
 
 /// More than any model has; ids beyond come from damage.
 const MOST_CELLS_A_SIDE: i64 = 1024;
+/// With more, a share of the tokens is too small to show, so it is set against an even one.
+const MOST_EXPERTS_BY_SHARE: usize = 64;
 
 pub struct Experts;
 
@@ -34,48 +36,78 @@ impl Figure for Experts {
             all().map(id).filter(|id| *id < MOST_CELLS_A_SIDE).fold(0, i64::max) as usize + 1
         };
         let (layers, experts) = (count(|row| row.layer_id), count(|row| row.expert_id));
-        let knows_tokens = all().all(|row| row.token_share.is_some());
-        let shares: Vec<_> = panels.iter().map(|panel| shares(&panel.rows, knows_tokens)).collect();
-        let scale = Scale::linear(0.0, shares.iter().flatten().copied().fold(0.0, f64::max));
-        for (panel, shares) in panels.iter().zip(shares) {
-            let mut grid = vec![vec![scale.colour(0.0); experts]; layers];
-            for (row, share) in panel.rows.iter().zip(shares) {
-                if let Some(cell) = grid
-                    .get_mut(row.layer_id as usize)
-                    .and_then(|line| line.get_mut(row.expert_id as usize))
-                {
-                    *cell = scale.colour(share);
+        let style = canvas.style;
+        let (meaning, measure) =
+            match style.is_against_even.unwrap_or(experts > MOST_EXPERTS_BY_SHARE) {
+                true => (
+                    "Choices against an even share (log scale, clipped)",
+                    Measure::OfChoices(experts as f64),
+                ),
+                false if all().all(|row| row.token_share.is_some()) => {
+                    ("Share of tokens that choose the expert", Measure::OfTokens)
                 }
-            }
+                false => ("Share of the layer's choices", Measure::OfChoices(1.0)),
+            };
+        let grids: Vec<_> =
+            panels.iter().map(|panel| grid(&panel.rows, layers, experts, measure)).collect();
+        let scale = match measure {
+            Measure::OfChoices(factor) if factor > 1.0 => Scale::log([0.2, 5.0]),
+            _ => Scale::linear(0.0, grids.iter().flatten().flatten().copied().fold(0.0, f64::max)),
+        };
+        for (panel, grid) in panels.iter().zip(grids) {
             canvas.panel(panel);
             let area = canvas.area((layers as f64 * 18.0).clamp(60.0, 560.0));
             let height = area.height / layers as f64;
-            for (layer, colours) in grid.iter().enumerate() {
+            for (layer, mut values) in grid.into_iter().enumerate() {
+                if style.options.by_heat {
+                    values.sort_by(|a, b| b.total_cmp(a));
+                }
+                let colours: Vec<_> = values.into_iter().map(|value| scale.colour(value)).collect();
                 canvas.cells(
                     [area.left, area.top + layer as f64 * height, area.width, height],
-                    colours,
+                    &colours,
                 );
             }
-            canvas.x_axis(area, "Expert", cell_ticks(0, experts, 32));
+            let (across, first) = if style.options.by_heat {
+                ("Rank in the layer, hottest first", 1)
+            } else {
+                ("Expert", 0)
+            };
+            canvas.x_axis(
+                area,
+                style.x_label(across),
+                cell_ticks(first, experts, area.labels_across(3)),
+            );
+            let down = cell_ticks(0, layers, area.labels_down());
             canvas.y_axis(
                 area,
-                "Layer",
-                cell_ticks(0, layers, 32).map(|(place, label)| (1.0 - place, label)),
+                style.y_label("Layer"),
+                down.map(|(place, label)| (1.0 - place, label)),
             );
         }
-        let legend = match knows_tokens {
-            true => "Share of tokens that choose the expert",
-            false => "Share of the layer's choices",
-        };
-        canvas.colour_bar(scale, legend, "never chosen");
+        canvas.colour_bar(scale, meaning, "never chosen");
     }
 }
 
-fn shares(rows: &[Row], knows_tokens: bool) -> Vec<f64> {
+#[derive(Clone, Copy)]
+enum Measure {
+    OfTokens,
+    /// The share of its layer's choices, times this.
+    OfChoices(f64),
+}
+
+fn grid(rows: &[Row], layers: usize, experts: usize, measure: Measure) -> Vec<Vec<f64>> {
     let mut choices = HashMap::<i64, f64>::new();
     rows.iter().for_each(|row| *choices.entry(row.layer_id).or_default() += row.token_count);
-    let of_choices = |row: &Row| row.token_count / choices[&row.layer_id];
-    rows.iter()
-        .map(|row| row.token_share.filter(|_| knows_tokens).unwrap_or(of_choices(row)))
-        .collect()
+    let mut grid = vec![vec![0.0; experts]; layers];
+    for row in rows {
+        let line = grid.get_mut(row.layer_id as usize);
+        if let Some(cell) = line.and_then(|line| line.get_mut(row.expert_id as usize)) {
+            *cell = match measure {
+                Measure::OfTokens => row.token_share.unwrap_or_default(),
+                Measure::OfChoices(factor) => factor * row.token_count / choices[&row.layer_id],
+            };
+        }
+    }
+    grid
 }

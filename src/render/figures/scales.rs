@@ -28,6 +28,15 @@ impl Scale {
         Self { low, high: high.max(low * 2.0), is_log: true }
     }
 
+    /// Covers the positive values but for the outermost fiftieths, which would leave the rest one colour.
+    pub fn log_of_most(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<_> = values.into_iter().filter(|value| *value > 0.0).collect();
+        values.sort_by(f64::total_cmp);
+        let at = |place: usize| values.get(place).copied().unwrap_or(1.0);
+        let high = at(values.len() * 49 / 50);
+        Self::log([at(values.len() / 50).min(high / 4.0), high])
+    }
+
     /// From 0 to 1.
     pub fn place(self, value: f64) -> f64 {
         let warp = |value: f64| if self.is_log { value.max(self.low).ln() } else { value };
@@ -38,23 +47,24 @@ impl Scale {
         if value > 0.0 { viridis(self.place(value)) } else { COLD.to_owned() }
     }
 
-    pub fn ticks(self) -> Vec<f64> {
-        let ticks: Vec<_> = if self.is_log && self.high / self.low > 5.0 {
-            let steps: &[f64] =
-                if self.high / self.low > 2000.0 { &[1.0] } else { &[1.0, 2.0, 5.0] };
-            let decades = self.low.log10().floor() as i32..=self.high.log10().ceil() as i32;
-            decades
-                .flat_map(|decade| steps.iter().map(move |step| step * 10f64.powi(decade)))
+    /// At most `most` places, with their labels.
+    pub fn ticks(self, most: usize) -> Vec<(f64, String)> {
+        let (most, decades) = (most.min(10), (self.high / self.low).log10());
+        let ticks: Vec<_> = if self.is_log && decades > 0.7 {
+            let steps: &[f64] = if 3.0 * decades > most as f64 { &[1.0] } else { &[1.0, 2.0, 5.0] };
+            let powers = self.low.log10().floor() as i32..=self.high.log10().ceil() as i32;
+            let powers = powers.step_by((decades / most as f64).ceil() as usize);
+            powers
+                .flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)))
                 .collect()
         } else {
-            let step = round_up((self.high - self.low) / 8.0);
+            let step = round_up((self.high - self.low) / (most - 1).min(8) as f64);
             (0..10).map(|count| ((self.low / step).ceil() + f64::from(count)) * step).collect()
         };
         let slack = self.high.abs() * 1e-9;
-        ticks
-            .into_iter()
-            .filter(|tick| (self.low - slack..=self.high + slack).contains(tick))
-            .collect()
+        let shown =
+            ticks.into_iter().filter(|tick| (self.low - slack..=self.high + slack).contains(tick));
+        shown.map(|tick| (self.place(tick), number(tick))).collect()
     }
 }
 

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::canvas::{Canvas, cell_ticks};
+use super::canvas::{Canvas, Pen, cell_ticks};
 use super::scales::{SERIES, Scale};
 use super::{Figure, Panel};
 
 const MOST_COLUMNS: usize = 445;
-const KINDS: [(&str, &str); 3] =
-    [("warmup", SERIES[6]), ("prompt", SERIES[1]), ("decode", SERIES[0])];
+const KINDS: [(&str, Pen); 3] = [
+    ("warmup", Pen { colour: SERIES[6], number: 2 }),
+    ("prompt", Pen { colour: SERIES[1], number: 1 }),
+    ("decode", Pen { colour: SERIES[0], number: 0 }),
+];
 
 pub struct Timeline;
 
@@ -47,20 +50,20 @@ impl Figure for Timeline {
             Scale::log(all().flat_map(|pass| [pass.duration_ms / 1.3, pass.duration_ms * 1.3]));
         let layer_scale = Scale::log(spans().map(|span| span.duration_ms));
         let place = |pass: &Row| (f64::from(pass.pass_id.abs_diff(first)) + 0.5) / passes as f64;
-        let columns = passes.min(MOST_COLUMNS);
+        let (style, columns) = (canvas.style, passes.min(MOST_COLUMNS));
 
         for panel in panels {
             canvas.panel(panel);
             let area = canvas.area(130.0);
-            canvas.y_scale(area, "Pass time (ms, log)", pass_scale);
+            canvas.y_scale(area, style.y_label("Pass time (ms, log)"), pass_scale);
             let mut sums = BTreeMap::<_, (f64, f64)>::new();
             for pass in &panel.rows {
-                let colour = KINDS
-                    .iter()
-                    .find(|(kind, _)| *kind == pass.pass_kind)
-                    .map_or(SERIES[0], |kind| kind.1);
-                canvas
-                    .dot((area.x(place(pass)), area.y(pass_scale.place(pass.duration_ms))), colour);
+                let (_, pen) =
+                    KINDS.iter().find(|(kind, _)| *kind == pass.pass_kind).unwrap_or(&KINDS[2]);
+                canvas.marker(
+                    (area.x(place(pass)), area.y(pass_scale.place(pass.duration_ms))),
+                    *pen,
+                );
                 for Layer { layer_id: layer, duration_ms: ms } in pass.layers.iter().flatten() {
                     let sum = sums
                         .entry((usize::from(*layer), (place(pass) * columns as f64) as usize))
@@ -68,7 +71,8 @@ impl Figure for Timeline {
                     *sum = (sum.0 + ms, sum.1 + 1.0);
                 }
             }
-            canvas.x_axis(area, "Pass", cell_ticks(first.into(), passes, 16));
+            let ticks = || cell_ticks(first.into(), passes, area.labels_across(5));
+            canvas.x_axis(area, style.x_label("Pass"), ticks());
 
             let area = canvas.area((layers as f64 * 11.0).clamp(50.0, 330.0));
             let height = area.height / layers as f64;
@@ -84,14 +88,15 @@ impl Figure for Timeline {
                 );
             }
             let title = if columns < passes { "Pass (neighbours averaged)" } else { "Pass" };
-            canvas.x_axis(area, title, cell_ticks(first.into(), passes, 16));
+            canvas.x_axis(area, style.x_label(title), ticks());
             canvas.y_axis(
                 area,
                 "Layer",
-                cell_ticks(0, layers, 16).map(|(place, label)| (1.0 - place, label)),
+                cell_ticks(0, layers, area.labels_down())
+                    .map(|(place, label)| (1.0 - place, label)),
             );
         }
         canvas.colour_bar(layer_scale, "Layer time (ms, log scale)", "");
-        canvas.legend(&KINDS);
+        canvas.legend(&KINDS.map(|(kind, pen)| (kind.to_owned(), pen)), false);
     }
 }

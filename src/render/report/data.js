@@ -1,27 +1,38 @@
 // What tt.report embeds, unpacked.
 import { byId } from "./dom.js";
 
-/** @typedef {import("./dom.js").Row} Row */
-/** @typedef {{layer_id: number, expert_id: number, token_share: number}} Expert */
-/** @typedef {{range_id: number, access_count: number, bytes_read: number}} Heat */
 /** @typedef {{packed: string}} Column */
-/** @typedef {{range_id: number, is_row: boolean, tensor_name: string, expert_id: number | null, shard: number, offset_start: number, offset_end: number}} Span */
-/** @typedef {{summary: Row | null, findings: Row[] | null, experts: Expert[] | null, heat: Heat[] | null}} Totals */
+/** @typedef {{severity: string, message: string}} Finding */
+/** @typedef {Record<string, number | null>} Timing */
+/** @typedef {{range_id: number, tensor_name: string, base_name: string, layer_id: number | null, expert_id: number | null, is_row: boolean, shard: number, offset_start: number, size_bytes: number}} Span */
+/** @typedef {{layer_id: number | null, operation_type: string, dst_name: string, sources: string, tensor: string, has_experts: boolean}} Shape */
+/** @typedef {{experts: Column[], heat: Column[], layers: {layer_id: number, token_count: number | null, selections: number}[] | null}} Totals */
+/**
+ * @typedef {object} Overview
+ * @property {string} run
+ * @property {{topic: string, sentence: string}[]} sentences
+ * @property {Timing | null} timing
+ * @property {{setup: string, budget_bytes: number, disk_bytes_per_token: number}[] | null} curve
+ * @property {number} disk_rate
+ * @property {number} full_rate
+ * @property {number} enough_bytes
+ */
 /**
  * @typedef {object} Embedded
  * @property {Record<"trace" | "map" | "baseline" | "passes", string>} arguments as SQL
+ * @property {Overview | null} overview
  * @property {Totals} run
- * @property {Totals} before
- * @property {{pass_id: number, pass_kind: string, token_id: number, duration_ms: number, is_counted: boolean}[] | null} forward_passes
- * @property {Span[] | null} ranges
- * @property {{layer_id: number | null, operation_type: string, dst_name: string, sources: string}[] | null} shapes
- * @property {Column[]} ops
- * @property {Column[]} reads
- * @property {Column[]} selections
- * @property {Row[] | null} health
- * @property {Row[] | null} caches
- * @property {string} cache_figure
- * @property {string} flame_graph
+ * @property {Totals & {run: string, findings: Finding[] | null, timing: Timing | null} | null} before
+ * @property {object} early
+ * @property {{step_id: number, pass_kind: string, token_id: number, is_counted: boolean}[] | null} early.steps
+ * @property {Shape[] | null} early.shapes
+ * @property {Column[]} early.columns
+ * @property {Column[]} early.reads
+ * @property {Column[]} early.choices
+ * @property {{policy: string, slots: number, hit_rate: number}[] | null} early.caches
+ * @property {{tensor_id: number, base_name: string, layer_id: number | null}[] | null} tensors
+ * @property {Column[]} ranges
+ * @property {import("./dom.js").Row[] | null} health
  */
 
 /** NULL becomes NaN. @param {Column} column */
@@ -57,36 +68,129 @@ function accumulate(steps) {
 
 /** @type {Embedded} */
 export const data = JSON.parse(byId("data").textContent ?? "");
-export const passes = data.forward_passes ?? [];
-export const shapes = data.shapes ?? [];
-export const spans = new Map((data.ranges ?? []).map((span) => [span.range_id, span]));
 
-const [entrySteps, passSteps, shape, start, duration] = await columns(data.ops, 5);
-const [readEntrySteps, range, bytes] = await columns(data.reads, 3);
-const [chosenPass, chosenLayer, chosenExpert] = await columns(data.selections, 3);
-for (let op = 1; op < start.length; op++) start[op] += start[op - 1] + (duration[op - 1] || 0);
+/** What can be stepped through: a trace's passes, or else tokens. */
+export const steps = data.early.steps ?? [];
+export const hasOps = data.early.shapes !== null;
+export const stepNoun = hasOps ? "pass" : "token";
+const stepAt = new Map(steps.map((step, at) => [step.step_id, at]));
 
-/** An op's reads are those from its `firstRead` to the next op's. An unknown duration is NaN. */
-export const ops = {
-  entry: accumulate(entrySteps),
-  pass: accumulate(passSteps),
-  shape,
-  start,
-  duration,
-  firstRead: new Uint32Array(shape.length + 1),
-};
-export const reads = { range, bytes };
-export const selections = { pass: chosenPass, layer: chosenLayer, expert: chosenExpert };
-
-const readEntry = accumulate(readEntrySteps);
-for (let op = 0, read = 0; op < shape.length; op++) {
-  while (read < readEntry.length && readEntry[read] === ops.entry[op]) read++;
-  ops.firstRead[op + 1] = read;
+async function readSpans() {
+  const tensors = new Map(data.tensors?.map((tensor) => [tensor.tensor_id, tensor]));
+  const [id, tensor, isRow, expert, shard, start, size] = await columns(data.ranges, 7);
+  return Array.from(id, (range_id, at) => {
+    const { base_name = "", layer_id = null } = tensors.get(tensor[at]) ?? {};
+    const expert_id = Number.isNaN(expert[at]) ? null : expert[at];
+    const tensor_name = expert_id === null ? base_name : `${base_name}[${expert_id}]`;
+    const place = { shard: shard[at], offset_start: start[at], size_bytes: size[at] };
+    return { range_id, tensor_name, base_name, layer_id, expert_id, is_row: isRow[at] > 0, ...place };
+  });
 }
 
-/** @type {(op: number) => Float64Array} */
-export const rangesOf = (op) => range.subarray(ops.firstRead[op], ops.firstRead[op + 1]);
+/** The map's ranges by their ids, in the file's order. @type {Map<number, Span>} */
+export const spans = new Map((await readSpans()).map((span) => [span.range_id, span]));
 
-/** @type {(macro: string, ...inputs: string[]) => string} */
+/** This run, and its baseline if it has one. */
+export const runs = await Promise.all(
+  [data.run, ...(data.before ? [data.before] : [])].map(async ({ experts, heat, layers }) => {
+    const [[layer, expert, tokens], [range, accesses, passes, bytes]] = [
+      await columns(experts, 3),
+      await columns(heat, 4),
+    ];
+    const layerTokens = new Map(layers?.map((row) => [row.layer_id, row.token_count]));
+    return { experts: { layer, expert, tokens }, heat: { range, accesses, passes, bytes }, layerTokens };
+  }),
+);
+
+/** For each step, the experts of each layer. @type {Map<number, number[]>[]} */
+export const choices = steps.map(() => new Map());
+const [choiceStep, choiceLayer, choiceExpert] = await columns(data.early.choices, 3);
+choiceExpert.forEach((expert, at) => {
+  const layers = choices[stepAt.get(choiceStep[at]) ?? 0];
+  (layers.get(choiceLayer[at]) ?? layers.set(choiceLayer[at], []).get(choiceLayer[at]))?.push(expert);
+});
+
+/** Arrays number their layers from 0, so where the counts agree, the map's are paired with them in order. */
+function pairLayers() {
+  const slices = [...spans.values()].filter((span) => span.expert_id !== null);
+  const mapped = [...new Set(slices.map((span) => Number(span.layer_id)))].sort((a, b) => a - b);
+  const routed = [...runs[0].layerTokens.keys()];
+  return new Map(
+    mapped.map((layer, at) => [layer, !hasOps && routed.length === mapped.length ? routed[at] : layer]),
+  );
+}
+const pairedLayers = pairLayers();
+
+/** @type {(slice: Span) => number} */
+export const routedLayerOf = (slice) => pairedLayers.get(Number(slice.layer_id)) ?? NaN;
+
+async function opsOfTrace() {
+  const [entry, pass, shape, start, duration] = await columns(data.early.columns, 5);
+  const [readEntry, range, bytes] = await columns(data.early.reads, 3);
+  [entry, pass, readEntry].forEach(accumulate);
+  const firstRead = new Uint32Array(entry.length + 1);
+  for (let op = 0, read = 0; op < entry.length; op++) {
+    if (op) start[op] += start[op - 1] + (duration[op - 1] || 0);
+    while (readEntry[read] === entry[op]) read++;
+    firstRead[op + 1] = read;
+  }
+  const step = pass.map((id) => stepAt.get(id) ?? 0);
+  return {
+    shapes: data.early.shapes ?? [],
+    ops: { step, shape, entry, start, duration, firstRead },
+    reads: { range, bytes },
+  };
+}
+
+/** Without ops, each choice of a layer stands for one, and reads the slices of its experts. */
+function opsOfRouting() {
+  const slices = Map.groupBy(
+    [...spans.values()].filter((span) => span.expert_id !== null),
+    (span) => `${routedLayerOf(span)}:${span.expert_id}`,
+  );
+  const layers = [...new Set(choices.flatMap((step) => [...step.keys()]))].sort((a, b) => a - b);
+  const shapes = layers.map((layer_id) => {
+    const sources =
+      slices
+        .get(`${layer_id}:0`)
+        ?.map((span) => span.base_name)
+        .join(", ") ?? "";
+    return { layer_id, operation_type: "", dst_name: "", sources, tensor: "", has_experts: true };
+  });
+  /** @type {number[][]} */
+  const [step, shape, firstRead, range, bytes] = [[], [], [0], [], []];
+  choices.forEach((byLayer, at) =>
+    byLayer.forEach((experts, layer) => {
+      for (const slice of experts.flatMap((expert) => slices.get(`${layer}:${expert}`) ?? [])) {
+        range.push(slice.range_id);
+        bytes.push(slice.size_bytes);
+      }
+      step.push(at);
+      shape.push(layers.indexOf(layer));
+      firstRead.push(range.length);
+    }),
+  );
+  const unknown = step.map(() => NaN);
+  return {
+    shapes,
+    ops: { step, shape, entry: unknown, start: unknown, duration: unknown, firstRead },
+    reads: { range, bytes },
+  };
+}
+
+/** An op's reads are those from its `firstRead` to the next op's. What is unknown is NaN. */
+export const { shapes, ops, reads } = hasOps ? await opsOfTrace() : opsOfRouting();
+
+/** @type {(op: number) => Span[]} */
+export const spansOf = (op) =>
+  [...reads.range.slice(ops.firstRead[op], ops.firstRead[op + 1])].flatMap((id) => spans.get(id) ?? []);
+
+/** @param {number} op */
+export function expertsOf(op) {
+  const { has_experts, layer_id } = shapes[ops.shape[op]];
+  return (has_experts && choices[ops.step[op]].get(layer_id ?? NaN)) || [];
+}
+
+/** A macro's call on the counted passes. @type {(macro: string, ...inputs: string[]) => string} */
 export const call = (macro, ...inputs) =>
-  `FROM tt.${macro}(${[...inputs, ...(data.arguments.passes === "NULL" ? [] : [`passes := ${data.arguments.passes}`])].join(", ")});`;
+  `FROM tt.${macro}(${[...inputs, ...(data.arguments.passes === "NULL" ? [] : [`passes := ${data.arguments.passes}`])].join(", ")})`;

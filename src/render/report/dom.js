@@ -1,4 +1,5 @@
 // Builds elements. Names from a trace only ever become text nodes.
+import { show } from "./format.js";
 
 /** @typedef {string | number | boolean | null} Cell */
 /** @typedef {Record<string, Cell>} Row */
@@ -22,21 +23,28 @@ export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-// Made once: `toLocaleString` would make one for every cell of every frame.
-const SMALL_NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-const LARGE_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+/** @type {(...content: (Node | string)[]) => HTMLElement} */
+export const hint = (...content) => element("p", { className: "hint" }, ...content);
 
-/** @param {Cell | undefined} value */
-export function show(value) {
-  if (typeof value !== "number") return String(value ?? "");
-  return (Math.abs(value) < 100 ? SMALL_NUMBER : LARGE_NUMBER).format(value);
-}
+/** @type {(id: string, label: string, onclick: () => void) => HTMLButtonElement} */
+export const button = (id, label, onclick) => element("button", { id, onclick }, label);
 
-/** @param {number} bytes */
-export function showBytes(bytes) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${show(bytes / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
+/** @type {(label: string, ...controls: (Node | string)[]) => HTMLElement} */
+export const labelled = (label, ...controls) => element("label", {}, label, ...controls);
+
+/** @type {(...controls: (Node | string)[]) => HTMLElement} */
+export const toolbar = (...controls) => element("div", { className: "toolbar" }, ...controls);
+
+/** @type {(id: string, options: string[][], changed: (value: string) => void) => HTMLSelectElement} */
+export const menu = (id, options, changed) => {
+  const select = element(
+    "select",
+    { id },
+    ...options.map(([value, label]) => new Option(label ?? value, value)),
+  );
+  select.onchange = () => changed(select.value);
+  return select;
+};
 
 /** @param {Row[]} rows */
 export function table(rows) {
@@ -49,13 +57,6 @@ export function table(rows) {
     ...rows.map((row) => line("td", Object.values(row))),
   );
 }
-
-/** @type {(event: MouseEvent, text: string | undefined) => void} */
-export const showTooltip = (event, text) => {
-  const tooltip = Object.assign(byId("tooltip"), { hidden: !text, textContent: text });
-  tooltip.style.left = `${Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20)}px`;
-  tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight - 4)}px`;
-};
 
 /** @param {Iterable<Row>} rows */
 export function csv(rows) {
@@ -94,30 +95,14 @@ export function section(id, title, downloads, ...content) {
   });
   const heading = element("div", { className: "heading" }, element("h2", {}, title), ...buttons);
   const sql = element("pre");
-  document.querySelector("main")?.append(element("section", { id }, heading, ...content, sql));
-  return sql;
+  const source = element("details", { className: "hint" }, element("summary", {}, "The SQL for this"), sql);
+  return { node: element("section", { id }, heading, ...content, source), sql };
 }
 
-/**
- * Clears a canvas, at the size that it has on the page.
- * @param {HTMLCanvasElement} canvas
- * @param {number} height
- */
-export function blank(canvas, height) {
-  const width = canvas.clientWidth;
-  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  const { color, backgroundColor } = getComputedStyle(canvas.closest("section") ?? canvas);
-  context.scale(devicePixelRatio, devicePixelRatio);
-  Object.assign(context, { fillStyle: backgroundColor, font: "11px system-ui, sans-serif" });
-  context.fillRect(0, 0, width, height);
-  return { context, width, ink: color };
-}
-
-/** @type {(titles: string[], canvases: HTMLCanvasElement[]) => HTMLElement} */
-export const sideBySide = (titles, canvases) =>
+/** @type {(titles: string[], views: HTMLElement[]) => HTMLElement} */
+export const sideBySide = (titles, views) =>
   element(
     "div",
     { className: "side-by-side" },
-    ...canvases.map((canvas, at) => element("div", {}, element("h3", {}, titles[at]), canvas)),
+    ...views.map((view, at) => element("div", {}, titles[at] ? element("h3", {}, titles[at]) : "", view)),
   );

@@ -1,122 +1,245 @@
-// Layer by expert, for the selection, the whole run and the baseline.
-import { call, data, selections } from "./data.js";
-import { blank, csv, element, png, section, show, showTooltip, sideBySide } from "./dom.js";
-import { COLD, legend, viridis } from "./palette.js";
-import { EVERY_KIND, chosen, countChosenPasses, views } from "./selection.js";
+// Layer by expert, for the run or its selection, and for a baseline.
+import { call, data, expertsOf, ops, runs, shapes, spans, steps } from "./data.js";
+import { csv, element, labelled, menu, png, section, sideBySide, toolbar } from "./dom.js";
+import { clamp, show, showCount, showShare } from "./format.js";
+import { legend, paintGrid, pixelOf } from "./palette.js";
+import {
+  EVERY_KIND,
+  choose,
+  chosen,
+  chosenLayerTokens,
+  chosenSql,
+  isWhole,
+  opsSoFar,
+  views,
+} from "./selection.js";
+import { MARK, surface } from "./surface.js";
 
-/** @typedef {import("./data.js").Expert} ExpertShare */
-
-const MARGIN = 22;
+const MARGIN = 24;
+/** More than any model has; ids beyond come from damage. */
 const MOST_CELLS_A_SIDE = 1024;
+const EVEN_SCALE = { low: 1 / 5, high: 5, isLog: true };
 
-/** @type {(ids: Float64Array, more: number[]) => number} */
-const countOf = (ids, more) =>
-  Math.min(
-    MOST_CELLS_A_SIDE,
-    1 + [...more, ids.reduce((a, b) => Math.max(a, b), 0)].reduce((a, b) => Math.max(a, b)),
-  );
-const layerCount = countOf(
-  selections.layer,
-  (data.before.experts ?? []).map((expert) => expert.layer_id),
-);
-const expertCount = countOf(
-  selections.expert,
-  (data.before.experts ?? []).map((expert) => expert.expert_id),
-);
-const cellHeight = Math.max(4, Math.min(14, Math.floor(420 / layerCount)));
+const routedLayers = [...new Set(runs.flatMap((run) => [...run.layerTokens.keys()]))]
+  .sort((a, b) => a - b)
+  .slice(0, MOST_CELLS_A_SIDE);
+const layerRows = new Map(routedLayers.map((layer, row) => [layer, row]));
+const knownIds = [
+  ...runs.flatMap((run) => [...run.experts.expert]),
+  ...[...spans.values()].map((span) => span.expert_id ?? 0),
+];
+const expertCount = Math.min(MOST_CELLS_A_SIDE, 1 + knownIds.reduce((a, b) => Math.max(a, b), 0));
+const cellHeight = clamp(Math.floor(420 / routedLayers.length), 4, 14);
+const knowsTokens = runs.every((run) => [...run.layerTokens.values()].every((tokens) => tokens !== null));
+const sharesOf = knowsTokens ? "tokens" : "the layer's choices";
 
-/** @returns {ExpertShare[]} */
-function sharesOfChosen() {
-  const counts = new Uint32Array(layerCount * expertCount);
-  selections.pass.forEach((pass, at) => {
-    const isChosen =
-      pass >= chosen.from && pass <= chosen.to && (!chosen.layer || +chosen.layer === selections.layer[at]);
-    if (isChosen && selections.expert[at] >= 0 && selections.expert[at] < expertCount)
-      counts[selections.layer[at] * expertCount + selections.expert[at]]++;
+/**
+ * For each layer, its experts' counts, their sum, and what shares are taken of: the tokens that reached that layer.
+ * @typedef {{layer: number, counts: Float64Array, choices: number, whole: number}[]} Grid
+ * @type {(fill: (add: (layer: number, expert: number, count: number) => void) => void, layerTokens: Map<number, number | null>) => Grid}
+ */
+const gridOf = (fill, layerTokens) => {
+  const rows = routedLayers.map(() => new Float64Array(expertCount));
+  fill((layer, expert, count) => {
+    if (layerRows.has(layer)) rows[Number(layerRows.get(layer))][expert] += count;
   });
-  const passCount = countChosenPasses();
-  const cells = Array.from(counts, (count, cell) => ({
-    layer_id: Math.floor(cell / expertCount),
-    expert_id: cell % expertCount,
-    token_share: count / passCount,
-  }));
-  return cells.filter((cell) => cell.token_share > 0);
-}
-
-/** @type {(canvas: HTMLCanvasElement, shares: ExpertShare[]) => void} */
-const drawMatrix = (canvas, shares) => {
-  const { context, width, ink } = blank(canvas, layerCount * cellHeight + 16);
-  const cellWidth = (width - MARGIN) / expertCount;
-  context.fillStyle = COLD;
-  context.fillRect(MARGIN, 0, width, layerCount * cellHeight);
-  for (const { layer_id, expert_id, token_share } of shares) {
-    context.fillStyle = viridis(token_share);
-    context.fillRect(
-      Math.floor(MARGIN + expert_id * cellWidth),
-      layer_id * cellHeight,
-      Math.ceil(cellWidth),
-      cellHeight,
-    );
-  }
-  context.fillStyle = ink;
-  for (let layer = 0; layer < layerCount; layer += Math.ceil(24 / cellHeight))
-    context.fillText(String(layer), 0, layer * cellHeight + 10);
-  for (let expert = 0; expert < expertCount; expert += Math.ceil(30 / cellWidth)) {
-    context.fillText(String(expert), MARGIN + expert * cellWidth + 2, layerCount * cellHeight + 13);
-  }
-  canvas.onpointermove = (event) => {
-    const [layer, expert] = [
-      Math.floor(event.offsetY / cellHeight),
-      Math.floor((event.offsetX - MARGIN) / cellWidth),
-    ];
-    const share =
-      shares.find((cell) => cell.layer_id === layer && cell.expert_id === expert)?.token_share ?? 0;
-    showTooltip(
-      event,
-      expert >= 0 && layer < layerCount
-        ? `Layer ${layer}, expert ${expert}\n${show(100 * share)}% of passes`
-        : undefined,
-    );
-  };
-  canvas.onpointerleave = (event) => showTooltip(event, undefined);
+  return routedLayers.map((layer, row) => {
+    const choices = rows[row].reduce((a, b) => a + b, 0);
+    return {
+      layer,
+      counts: rows[row],
+      choices,
+      whole: (knowsTokens ? layerTokens.get(layer) : choices) || 1,
+    };
+  });
 };
 
-export function addExperts() {
-  const { trace } = data.arguments;
-  const wholeRuns = [data.run, ...(data.before.summary ? [data.before] : [])].map(
-    (totals) => totals.experts ?? [],
+const runGrids = runs.map(({ experts, layerTokens }) =>
+  gridOf(
+    (add) => experts.tokens.forEach((count, at) => add(experts.layer[at], experts.expert[at], count)),
+    layerTokens,
+  ),
+);
+
+/** Several ops of a layer read by one choice, which counts once. */
+export function gridOfChosen() {
+  if (isWhole("expert")) return runGrids[0];
+  /** @type {Map<number | null, number>} */
+  const countedStep = new Map();
+  return gridOf((add) => {
+    for (const op of opsSoFar("expert")) {
+      const { layer_id, has_experts } = shapes[ops.shape[op]];
+      if (!has_experts || countedStep.get(layer_id) === ops.step[op]) continue;
+      countedStep.set(layer_id, ops.step[op]);
+      for (const expert of expertsOf(op)) add(Number(layer_id), expert, 1);
+    }
+  }, chosenLayerTokens());
+}
+
+/** @param {Grid} grid */
+export const expertRows = (grid) =>
+  grid.flatMap(({ layer, counts, whole }) =>
+    [...counts].flatMap((count, expert_id) =>
+      count ? { layer_id: layer, expert_id, token_count: count, share: count / whole } : [],
+    ),
   );
-  if (!selections.pass.length) {
-    section(
-      "experts",
-      "Experts",
-      {},
-      element("p", {}, "The trace logs no experts, as in a dense model."),
-    ).textContent = call("expert_hotness", trace);
-    return;
+
+export function expertDifferences() {
+  const changes = (runGrids[1] ?? []).flatMap((before, row) =>
+    [...before.counts].map((count, expert) => ({
+      layer: before.layer,
+      expert,
+      shares: [count / before.whole, runGrids[0][row].counts[expert] / runGrids[0][row].whole],
+    })),
+  );
+  /** @param {(typeof changes)[number]} change */
+  const size = ({ shares }) => Math.abs(shares[1] - shares[0]);
+  const largest = changes
+    .filter(size)
+    .sort((a, b) => size(b) - size(a))
+    .slice(0, 10);
+  return largest.map(({ layer, expert, shares }) => ({
+    layer,
+    expert,
+    [`baseline's share of ${sharesOf}`]: showShare(shares[0]),
+    "this run's": showShare(shares[1]),
+  }));
+}
+
+export function experts() {
+  if (!routedLayers.length) return [];
+  const grids = [...runGrids];
+  const [scaling, order] = [
+    menu(
+      "scale",
+      [
+        ["even", "against an even share"],
+        ["share", `by share of ${sharesOf}`],
+      ],
+      () => redraw(),
+    ),
+    menu(
+      "order",
+      [
+        ["id", "by id"],
+        ["heat", "hottest first"],
+      ],
+      () => redraw(),
+    ),
+  ];
+  const topShare = runGrids
+    .flat()
+    .reduce((top, { counts, whole }) => Math.max(top, Math.max(...counts) / whole), 0);
+  const ids = [...Array(expertCount).keys()];
+  /** The order is the whole run's, so that cells stay in place. */
+  const ranked = runGrids[0].map(({ counts }) => ids.toSorted((a, b) => counts[b] - counts[a]));
+  /** @param {number} row */
+  const idsOf = (row) => (order.value === "heat" ? ranked[row] : ids);
+  /** @type {(line: Grid[number], expert: number) => number} */
+  const againstEven = ({ counts, choices }, expert) => (counts[expert] * expertCount) / choices;
+  /** @param {number[]} cell */
+  const keyOf = ([row, column]) => `${routedLayers[row]}:${idsOf(row)[column]}`;
+  const height = routedLayers.length * cellHeight;
+
+  /** @type {(sheet: import("./surface.js").Sheet, grid: Grid, cursor: number[] | undefined) => void} */
+  const draw = ({ context, width, ink }, grid, cursor) => {
+    const isEven = scaling.value === "even";
+    const [scale, pixels] = [
+      isEven ? EVEN_SCALE : { low: 0, high: topShare, isLog: false },
+      new Uint32Array(grid.length * expertCount),
+    ];
+    grid.forEach((line, row) =>
+      idsOf(row).forEach(
+        (id, column) =>
+          (pixels[row * expertCount + column] = pixelOf(
+            scale,
+            isEven ? againstEven(line, id) : line.counts[id] / line.whole,
+          )),
+      ),
+    );
+    paintGrid(context, pixels, expertCount, [MARGIN, 0, width - MARGIN, height]);
+    const cellWidth = (width - MARGIN) / expertCount;
+    for (let row = 0; row < grid.length; row += Math.ceil(24 / cellHeight))
+      context.fillText(String(routedLayers[row]), 0, row * cellHeight + 10);
+    for (
+      let column = 0;
+      column * cellWidth < width - MARGIN - 20;
+      column += 2 ** Math.ceil(Math.log2(Math.max(1, 34 / cellWidth)))
+    )
+      context.fillText(
+        order.value === "heat" ? `#${column + 1}` : String(column),
+        MARGIN + column * cellWidth + 1,
+        height + 13,
+      );
+    const [layer, expert] = chosen.expert?.split(":").map(Number) ?? [];
+    const row = layerRows.get(layer);
+    context.lineWidth = 2;
+    for (const [cell, colour] of /** @type {const} */ ([
+      [cursor, ink],
+      [row === undefined ? row : [row, idsOf(row).indexOf(expert)], MARK],
+    ])) {
+      context.strokeStyle = colour;
+      if (cell)
+        context.strokeRect(
+          MARGIN + cell[1] * cellWidth - 1,
+          cell[0] * cellHeight - 1,
+          cellWidth + 2,
+          cellHeight + 2,
+        );
+    }
+  };
+  const panels = grids.map((_, at) =>
+    surface({
+      label: "Layer by expert",
+      height: height + 16,
+      draw: (sheet, /** @type {number[] | undefined} */ cursor) => draw(sheet, grids[at], cursor),
+      itemAt: (x, y, width) =>
+        x >= MARGIN && y < height
+          ? [
+              Math.floor(y / cellHeight),
+              Math.min(expertCount - 1, Math.floor(((x - MARGIN) / (width - MARGIN)) * expertCount)),
+            ]
+          : undefined,
+      walk: (from, across, down) =>
+        from
+          ? [clamp(from[0] + down, 0, routedLayers.length - 1), clamp(from[1] + across, 0, expertCount - 1)]
+          : [0, 0],
+      describe([row, column]) {
+        const [line, id] = [grids[at][row], idsOf(row)[column]];
+        const shares = `${showShare(line.counts[id] / line.whole)} of ${sharesOf}, ${show(againstEven(line, id) || 0)} times an even share`;
+        return `Layer ${line.layer}, expert ${id}\n${showCount(line.counts[id], "choice")}: ${shares}`;
+      },
+      activate: (cell) =>
+        steps.length && choose({ expert: chosen.expert === keyOf(cell) ? undefined : keyOf(cell) }),
+    }),
+  );
+  const key = element("div");
+  const about = "Grey is never chosen. Layers run down, and experts across.";
+  function redraw() {
+    key.replaceChildren(
+      scaling.value === "even"
+        ? legend("≤ 0.2", "≥ 5", `times an even share, on a log scale. ${about}`)
+        : legend("0", showShare(topShare), `of ${sharesOf}. ${about}`),
+    );
+    panels.forEach((panel) => panel.redraw());
   }
-  const canvases = [[], ...wholeRuns].map(() =>
-    element("canvas", { role: "img", ariaLabel: "Layer by expert" }),
-  );
-  const sql = section(
+  const { node, sql } = section(
     "experts",
     "Experts",
-    { csv: () => csv(wholeRuns[0]), png: () => png(canvases[1]) },
-    sideBySide(["Selection", "Whole run", "Baseline"], canvases),
-    legend(
-      "0",
-      "1",
-      "share of passes that choose the expert; grey is never chosen. Layers run down, and experts across.",
+    { csv: () => csv(expertRows(grids[0])), png: () => png(panels[0].canvas) },
+    toolbar(labelled("Colour", scaling), labelled("Order", order)),
+    sideBySide(
+      data.before ? ["This run", "All of the baseline"] : [],
+      panels.map((panel) => panel.node),
     ),
-    element(
-      "p",
-      { className: "hint" },
-      "A pass of several tokens may log only some of its experts; the findings say whether any here does.",
-    ),
+    key,
   );
   views.push(() => {
-    [sharesOfChosen(), ...wholeRuns].forEach((shares, at) => drawMatrix(canvases[at], shares));
-    const cte = `WITH chosen AS (FROM tt.ops(${trace}) WHERE pass_id BETWEEN ${chosen.from} AND ${chosen.to})\n`;
-    sql.textContent = `${cte}FROM tt.expert_hotness('chosen', ${EVERY_KIND})${chosen.layer && ` WHERE layer_id = ${chosen.layer}`};\n${call("expert_hotness", trace)}`;
+    grids[0] = gridOfChosen();
+    sql.textContent = isWhole("expert")
+      ? `${call("expert_hotness", data.arguments.trace)};`
+      : `${chosenSql("expert")}FROM tt.expert_hotness('chosen', ${EVERY_KIND});`;
+    redraw();
   });
+  return [node];
 }

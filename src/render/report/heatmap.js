@@ -1,168 +1,262 @@
-// The model's file, wrapped into lines, for the selection, the whole run and the baseline.
-import { call, data, ops, rangesOf, reads, spans } from "./data.js";
-import { blank, csv, element, png, section, show, showBytes, showTooltip, sideBySide } from "./dom.js";
-import { COLD, legend, viridis } from "./palette.js";
-import { EVERY_KIND, choose, chosen, chosenSql, countChosenPasses, views } from "./selection.js";
+// The model's file, wrapped into lines, for the run or its selection, and for a baseline.
+import { call, data, hasOps, spans, spansOf } from "./data.js";
+import { button, csv, hint, png, section, sideBySide, toolbar } from "./dom.js";
+import { byteUnit, clamp, show, showBytes, showCount } from "./format.js";
+import { heatOfChosen, heatScale, mapRows, runHeats } from "./heat.js";
+import { legend, paintGrid, pixelOf } from "./palette.js";
+import { EVERY_KIND, choose, chosen, chosenSql, isWhole, views } from "./selection.js";
+import { MARK, surface } from "./surface.js";
 
 /** @typedef {import("./data.js").Span} MapRow */
-/** @typedef {{heat: Map<number, import("./data.js").Heat>, passes: number}} FileHeat */
 
 const LINES = 20;
 const LINE_HEIGHT = 19;
 const GUTTER = 62;
 
-const mapRows = [...spans.values()].filter((span) => span.is_row);
 /** Shards are laid end to end. @type {Map<number, number>} */
 const shardStarts = new Map();
 let fileBytes = 1;
 for (const row of mapRows) {
   if (!shardStarts.has(row.shard)) shardStarts.set(row.shard, shardStarts.size ? fileBytes : 0);
-  fileBytes = Math.max(fileBytes, (shardStarts.get(row.shard) ?? 0) + row.offset_end);
+  fileBytes = Math.max(fileBytes, (shardStarts.get(row.shard) ?? 0) + row.offset_start + row.size_bytes);
 }
-/** @type {(span: MapRow) => [number, number]} */
-const placeOf = (span) => [
-  (shardStarts.get(span.shard) ?? 0) + span.offset_start,
-  (shardStarts.get(span.shard) ?? 0) + span.offset_end,
-];
+/** @type {(span: MapRow) => number} */
+const startOf = (span) => (shardStarts.get(span.shard) ?? 0) + span.offset_start;
+const rowStarts = mapRows.map(startOf);
+const fileScale = heatScale();
 const zoom = { start: 0, bytes: fileBytes };
 
-/** @returns {FileHeat} */
-function heatOfChosen() {
-  const heat = new Map();
-  for (const op of chosen.ops) {
-    for (let read = ops.firstRead[op]; read < ops.firstRead[op + 1]; read++) {
-      const range_id = reads.range[read];
-      const sum =
-        heat.get(range_id) ?? heat.set(range_id, { range_id, access_count: 0, bytes_read: 0 }).get(range_id);
-      sum.access_count++;
-      sum.bytes_read += reads.bytes[read];
-    }
-  }
-  return { heat, passes: countChosenPasses() };
-}
-
-/** @type {(totals: import("./data.js").Totals) => FileHeat} */
-const heatOfRun = (totals) => ({
-  heat: new Map(totals.heat?.map((heat) => [heat.range_id, heat])),
-  passes: Number(totals.summary?.token_count),
-});
-
-/** @type {(canvas: HTMLCanvasElement, fileHeat: FileHeat) => void} */
-const drawFile = (canvas, { heat, passes }) => {
-  const { context, width, ink } = blank(canvas, LINES * LINE_HEIGHT);
-  /** @type {(span: MapRow, paint: (x: number, y: number, width: number, height: number) => void) => void} */
-  const eachPiece = (span, paint) => {
-    const [start, end] = placeOf(span).map((byte) => ((byte - zoom.start) / zoom.bytes) * LINES);
-    for (let line = Math.max(0, Math.floor(start)); line < Math.min(LINES, end); line++) {
-      const [left, right] = [Math.max(start - line, 0), Math.min(end - line, 1)].map(
-        (part) => Math.round((GUTTER + part * (width - GUTTER)) * 2) / 2,
-      );
-      paint(left, line * LINE_HEIGHT + 1, right - left, LINE_HEIGHT - 3);
-    }
-  };
-  for (const row of mapRows) {
-    const perPass = (heat.get(row.range_id)?.bytes_read ?? 0) / (row.offset_end - row.offset_start) / passes;
-    context.fillStyle = perPass > 0 ? viridis(1 + Math.log10(perPass) / 2) : COLD;
-    eachPiece(row, (...box) => context.fillRect(...box));
-  }
-  Object.assign(context, { strokeStyle: "#ff2d55", lineWidth: 2.5, fillStyle: ink });
-  const lit = [...(chosen.op === undefined ? [] : rangesOf(chosen.op)), chosen.span ?? 0].flatMap(
-    (id) => spans.get(id) ?? [],
+/** @param {number} byte */
+const rowAtByte = (byte) =>
+  Math.max(
+    0,
+    rowStarts.findLastIndex((start) => start <= byte),
   );
-  for (const span of lit)
-    eachPiece(span, (x, y, length, height) => context.strokeRect(x, y, Math.max(length, 1), height));
-  const [unit, name] = fileBytes > 1e9 ? [1e9, "GB"] : [1e6, "MB"];
-  const digits = Math.min(6, Math.max(1, Math.ceil(-Math.log10(zoom.bytes / LINES / unit))));
+
+/** Where a point lies, from 0 at the first line's start to 1 at the last's end. @type {(x: number, y: number, width: number) => number} */
+const partAt = (x, y, width) =>
+  (Math.floor(y / LINE_HEIGHT) + Math.max(0, x - GUTTER) / (width - GUTTER)) / LINES;
+
+/** Each pixel has the colour of the row that covers most of it. @type {(heat: Float64Array, count: number) => Uint32Array<ArrayBuffer>} */
+const pixelsOfFile = (heat, count) => {
+  const [widest, owners] = [new Float32Array(count), new Int32Array(count).fill(-1)];
+  for (let row = 0; row < mapRows.length; row++) {
+    const start = ((rowStarts[row] - zoom.start) / zoom.bytes) * count;
+    const end = start + (mapRows[row].size_bytes / zoom.bytes) * count;
+    for (let pixel = Math.max(0, Math.floor(start)); pixel < Math.min(count, end); pixel++) {
+      const covered = Math.min(end, pixel + 1) - Math.max(start, pixel);
+      if (covered <= widest[pixel]) continue;
+      widest[pixel] = covered;
+      owners[pixel] = row;
+    }
+  }
+  const pixels = new Uint32Array(count);
+  owners.forEach(
+    (row, pixel) =>
+      (pixels[pixel] =
+        row < 0 ? 0 : row === owners[pixel - 1] ? pixels[pixel - 1] : pixelOf(fileScale, heat[row])),
+  );
+  return pixels;
+};
+
+const markedSpans = () =>
+  [
+    ...(chosen.moment === undefined ? [] : spansOf(chosen.moment)),
+    spans.get(chosen.span ?? NaN) ?? [],
+  ].flat();
+
+/** @type {(sheet: import("./surface.js").Sheet, heat: Float64Array, cursor: number | undefined) => void} */
+const drawFile = ({ context, width, ink, paper }, heat, cursor) => {
+  const across = width - GUTTER;
+  paintGrid(context, pixelsOfFile(heat, across * LINES), across, [GUTTER, 0, across, LINES * LINE_HEIGHT]);
+  const [unit, unitName] = byteUnit(fileBytes);
+  const digits = clamp(Math.ceil(-Math.log10(zoom.bytes / LINES / unit)), 0, 6);
   for (let line = 0; line < LINES; line++) {
+    const byte = zoom.start + (line * zoom.bytes) / LINES;
+    const inShard = byte - ([...shardStarts.values()].findLast((start) => start <= byte) ?? 0);
+    context.fillStyle = paper;
+    context.fillRect(GUTTER, (line + 1) * LINE_HEIGHT - 3, across, 3);
+    context.fillStyle = ink;
     context.fillText(
-      `${((zoom.start + (line * zoom.bytes) / LINES) / unit).toFixed(digits)} ${name}`,
+      `${(inShard / unit).toFixed(digits)} ${unitName}`,
       0,
-      line * LINE_HEIGHT + 13,
+      line * LINE_HEIGHT + 12,
       GUTTER - 4,
     );
   }
-  canvas.ariaLabel = `Heatmap of ${showBytes(zoom.bytes)} from byte ${Math.round(zoom.start)}. Lit: ${lit.map((span) => span.tensor_name).join(", ")}`;
+  /** @type {(from: number, bytes: number) => [number, number, number, number][]} */
+  const boxesOf = (from, bytes) => {
+    const [start, end] = [from, from + bytes].map((byte) => ((byte - zoom.start) / zoom.bytes) * LINES);
+    const lines = [...Array(LINES).keys()].filter((line) => line + 1 > start && line < end);
+    return lines.map((line) => {
+      const [left, right] = [start, end].map((place) => clamp(place - line, 0, 1) * across);
+      return [GUTTER + left, line * LINE_HEIGHT, Math.max(1, right - left), LINE_HEIGHT - 3];
+    });
+  };
+  for (const [shard, start] of shardStarts.size > 1 ? shardStarts : []) {
+    for (const [x, y] of boxesOf(start, 1)) {
+      const label = `shard ${shard}`;
+      const length = context.measureText(label).width + 6;
+      const left = Math.min(x, width - length);
+      context.fillStyle = paper;
+      context.fillRect(left, y, length, LINE_HEIGHT - 3);
+      context.fillStyle = ink;
+      context.fillText(label, left + 3, y + 12);
+    }
+  }
+  context.lineWidth = 2.5;
+  for (const span of [mapRows[cursor ?? NaN] ?? [], markedSpans()].flat()) {
+    context.strokeStyle = markedSpans().includes(span) ? MARK : ink;
+    for (const box of boxesOf(startOf(span), span.size_bytes)) context.strokeRect(...box);
+  }
 };
 
-/** @type {(canvas: HTMLCanvasElement, heatNow: () => FileHeat, redraw: () => void) => void} */
-const listen = (canvas, heatNow, redraw) => {
-  /** @type {(event: MouseEvent) => number} */
-  const partAt = ({ offsetX, offsetY }) =>
-    (Math.floor(offsetY / LINE_HEIGHT) + Math.max(0, offsetX - GUTTER) / (canvas.clientWidth - GUTTER)) /
-    LINES;
+/** @type {(factor: number, part: number, byte?: number) => void} */
+const zoomBy = (factor, part, byte = zoom.start + part * zoom.bytes) => {
+  zoom.bytes = clamp(zoom.bytes * factor, Math.min(fileBytes, LINES * 64), fileBytes);
+  zoom.start = clamp(byte - part * zoom.bytes, 0, fileBytes - zoom.bytes);
+};
+
+/** The plain wheel is left to the page. @type {(canvas: HTMLCanvasElement, redraw: () => void) => void} */
+const listenForZoom = (canvas, redraw) => {
   /** @param {MouseEvent} event */
-  const rowAt = (event) => {
-    const byte = zoom.start + partAt(event) * zoom.bytes;
-    return mapRows.findLast((row) => placeOf(row)[0] <= byte && byte < placeOf(row)[1]);
-  };
-  /** @type {(byte: number, event: MouseEvent) => void} */
-  const keepUnderPointer = (byte, event) => {
-    zoom.start = Math.max(0, Math.min(fileBytes - zoom.bytes, byte - partAt(event) * zoom.bytes));
-    redraw();
-  };
+  const part = (event) => partAt(event.offsetX, event.offsetY, canvas.clientWidth);
   let grip = { byte: 0, x: 0, y: 0, isDragging: false };
   canvas.onwheel = (event) => {
+    if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
-    const byte = zoom.start + partAt(event) * zoom.bytes;
-    zoom.bytes = Math.min(fileBytes, Math.max(LINES * 64, zoom.bytes * Math.exp(event.deltaY / 300)));
-    keepUnderPointer(byte, event);
+    zoomBy(Math.exp(event.deltaY / 300), part(event));
+    redraw();
   };
   canvas.onpointerdown = (event) =>
-    (grip = { byte: zoom.start + partAt(event) * zoom.bytes, x: event.x, y: event.y, isDragging: false });
-  canvas.onpointermove = (event) => {
+    (grip = { byte: zoom.start + part(event) * zoom.bytes, x: event.x, y: event.y, isDragging: false });
+  canvas.addEventListener("pointermove", (event) => {
     grip.isDragging ||= event.buttons > 0 && Math.hypot(event.x - grip.x, event.y - grip.y) > 4;
-    if (event.buttons && grip.isDragging) keepUnderPointer(grip.byte, event);
-    const row = rowAt(event);
-    const count = heatNow().heat.get(row?.range_id ?? 0)?.access_count ?? 0;
-    const expert = row?.expert_id === null ? "" : `expert ${row?.expert_id}, `;
-    showTooltip(
-      event,
-      row &&
-        `${row.tensor_name}\n${expert}${showBytes(row.offset_end - row.offset_start)}, ${show(count)} accesses`,
-    );
-  };
-  canvas.onpointerleave = (event) => showTooltip(event, undefined);
-  canvas.onclick = (event) => grip.isDragging || choose({ span: rowAt(event)?.range_id, op: undefined });
-};
-
-export function addHeatmap() {
-  const heats = [
-    heatOfChosen(),
-    heatOfRun(data.run),
-    ...(data.before.summary ? [heatOfRun(data.before)] : []),
-  ];
-  const canvases = heats.map(() => element("canvas", { role: "img" }));
-  const redraw = () => canvases.forEach((canvas, at) => drawFile(canvas, heats[at]));
-  canvases.forEach((canvas, at) => listen(canvas, () => heats[at], redraw));
-  const rows = () =>
-    mapRows.map(({ range_id, tensor_name, expert_id, shard, offset_start, offset_end }) => {
-      const row = { tensor_name, expert_id, shard, offset_start, offset_end };
-      const [selected, run, baseline] = heats.map(({ heat }) => heat.get(range_id)?.access_count ?? 0);
-      return { ...row, selected_accesses: selected, run_accesses: run, baseline_accesses: baseline ?? null };
-    });
-  const onclick = () => {
-    Object.assign(zoom, { start: 0, bytes: fileBytes });
-    redraw();
-  };
-  const sql = section(
-    "heatmap",
-    "The model's file",
-    { csv: () => csv(rows()), png: () => png(canvases[1]) },
-    sideBySide(["Selection", "Whole run", "Baseline"], canvases),
-    data.run.heat ? "" : element("p", {}, "All cold: the counted passes read no weights."),
-    legend("0.01", "1", "reads of each byte per pass, on a log scale; grey is never read."),
-    element(
-      "p",
-      { className: "hint" },
-      "Scroll to zoom, drag to pan, click to see a tensor's ops. ",
-      element("button", { onclick }, "Reset zoom"),
-    ),
-  );
-  let counted = chosen.ops;
-  views.push(() => {
-    if (counted !== chosen.ops) [counted, heats[0]] = [chosen.ops, heatOfChosen()];
-    const { trace, map } = data.arguments;
-    sql.textContent = `${chosenSql()}FROM tt.memory_hotness('chosen', ${map}, ${EVERY_KIND});\n${call("memory_hotness", trace, map)}`;
+    if (!event.buttons || !grip.isDragging) return;
+    zoomBy(1, part(event), grip.byte);
     redraw();
   });
+  canvas.addEventListener("click", (event) => grip.isDragging && event.stopImmediatePropagation(), true);
+};
+
+/** @param {() => import("./heat.js").FileHeat} current */
+const fileView = (current) =>
+  surface({
+    label: "The model's file",
+    height: LINES * LINE_HEIGHT,
+    draw: (sheet, /** @type {number | undefined} */ cursor) => drawFile(sheet, current().heat, cursor),
+    itemAt(x, y, width) {
+      const byte = zoom.start + partAt(x, y, width) * zoom.bytes;
+      const at = rowAtByte(byte);
+      return x >= GUTTER && rowStarts[at] <= byte && byte < rowStarts[at] + mapRows[at].size_bytes
+        ? at
+        : undefined;
+    },
+    walk(from, across, down) {
+      if (from === undefined) return rowAtByte(zoom.start);
+      const jumped = down ? rowAtByte(rowStarts[from] + (down * zoom.bytes) / LINES) : from;
+      const at = clamp(jumped === from ? from + across + down : jumped, 0, mapRows.length - 1);
+      if (rowStarts[at] < zoom.start || rowStarts[at] >= zoom.start + zoom.bytes)
+        zoomBy(1, 0.5, rowStarts[at]);
+      return at;
+    },
+    describe(at) {
+      const { tensor_name, size_bytes, shard, offset_start } = mapRows[at];
+      const place = `${showBytes(size_bytes)} from byte ${show(offset_start)}${shardStarts.size > 1 ? ` of shard ${shard}` : ""}`;
+      return `${tensor_name}\n${place}\n${showCount(current().accesses[at], "access")}, ${show(current().heat[at])} for a token`;
+    },
+    activate: (at) =>
+      choose({ span: chosen.span === mapRows[at].range_id ? undefined : mapRows[at].range_id }),
+  });
+
+export function heatmap() {
+  if (!mapRows.length) return [];
+  const heats = [...runHeats];
+  const files = heats.map((_, at) => fileView(() => heats[at]));
+  const extent = hint();
+  const redraw = () => {
+    const marked = markedSpans().map((span) => span.tensor_name);
+    const shards = shardStarts.size > 1 ? ` in ${shardStarts.size} shards` : "";
+    extent.textContent = `${showBytes(zoom.bytes)} of ${showBytes(fileBytes)}${shards}, from byte ${show(Math.round(zoom.start))}.${marked.length ? ` Marked: ${marked.join(", ")}.` : ""}`;
+    files.forEach((file) => file.redraw());
+  };
+  files.forEach((file) => listenForZoom(file.canvas, redraw));
+  /** @type {(id: string, label: string, factor: number) => HTMLElement} */
+  const zoomButton = (id, label, factor) =>
+    button(id, label, () => {
+      const [marked] = markedSpans();
+      zoomBy(factor, 0.5, marked && startOf(marked));
+      redraw();
+    });
+  const rows = () =>
+    mapRows.map(({ tensor_name, expert_id, shard, offset_start, size_bytes }, at) => {
+      const [selected_accesses, run_accesses, baseline_accesses = null] = [heats[0], ...runHeats].map(
+        (heat) => heat.accesses[at],
+      );
+      return {
+        tensor_name,
+        expert_id,
+        shard,
+        offset_start,
+        offset_end: offset_start + size_bytes,
+        selected_accesses,
+        run_accesses,
+        baseline_accesses,
+      };
+    });
+  const { node, sql } = section(
+    "heatmap",
+    "The model's file",
+    { csv: () => csv(rows()), png: () => png(files[0].canvas) },
+    sideBySide(
+      data.before ? ["This run", "All of the baseline"] : [],
+      files.map((file) => file.node),
+    ),
+    legend(
+      `≤ ${show(fileScale.low)}`,
+      `≥ ${show(fileScale.high)}`,
+      `reads of each byte for a token, on a log scale. Grey is never read${hasOps ? "" : ", and a selection shows its experts alone"}.`,
+    ),
+    toolbar(
+      zoomButton("zoom-in", "Zoom in", 1 / 3),
+      zoomButton("zoom-out", "Zoom out", 3),
+      zoomButton("zoom-reset", "Whole file", Infinity),
+      hint("Ctrl and the wheel zoom too. Drag to pan, and click to select a tensor."),
+    ),
+    extent,
+  );
+  views.push(() => {
+    const { trace, map } = data.arguments;
+    heats[0] = isWhole("span") ? runHeats[0] : heatOfChosen();
+    sql.textContent = isWhole("span")
+      ? `${call("memory_hotness", trace, map)};`
+      : `${chosenSql("span")}FROM tt.memory_hotness('chosen', ${map}, ${EVERY_KIND});`;
+    redraw();
+  });
+  return [node];
 }
+
+/** The whole file as one line with the moment's reads, for a view from which the heatmap may be out of sight. */
+export const fileStrip = () => {
+  const view = surface({
+    label: "Where in the file this op reads",
+    height: 14,
+    itemAt: () => undefined,
+    walk: () => undefined,
+    describe: () => "",
+    draw({ context, width }) {
+      context.fillStyle = "#88888833";
+      context.fillRect(0, 0, width, 14);
+      context.fillStyle = MARK;
+      for (const span of markedSpans())
+        context.fillRect(
+          (startOf(span) / fileBytes) * width,
+          0,
+          Math.max(2, (span.size_bytes / fileBytes) * width),
+          14,
+        );
+    },
+  });
+  views.push(view.redraw);
+  return Object.assign(view.canvas, { tabIndex: -1, role: "img", hidden: !mapRows.length });
+};

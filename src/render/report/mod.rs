@@ -1,28 +1,31 @@
 //! The report: one page with its data, script and style inside.
 
-use std::io::Write;
-
 use base64::Engine;
 use serde_json::Value;
 
 /// Each comes after those that it imports from, so that joining them is all the bundling needed.
-const MODULES: [&str; 9] = [
+const MODULES: &[&str] = &[
+    include_str!("format.js"),
     include_str!("dom.js"),
     include_str!("data.js"),
-    include_str!("selection.js"),
     include_str!("palette.js"),
+    include_str!("surface.js"),
+    include_str!("chart.js"),
+    include_str!("selection.js"),
+    include_str!("controls.js"),
+    include_str!("answer.js"),
+    include_str!("curves.js"),
+    include_str!("heat.js"),
     include_str!("heatmap.js"),
-    include_str!("experts.js"),
     include_str!("ops.js"),
-    include_str!("sections.js"),
+    include_str!("experts.js"),
+    include_str!("flame.js"),
+    include_str!("layers.js"),
     include_str!("main.js"),
 ];
 
 pub fn page(data: &Value) -> String {
-    let lines = MODULES
-        .iter()
-        .flat_map(|module| module.lines())
-        .filter(|line| !line.starts_with("import "));
+    let lines = MODULES.iter().flat_map(|module| without_imports(module).lines());
     let script: Vec<_> = lines.map(|line| line.trim_start_matches("export ")).collect();
     // With no `<` in it, no name can end the element that holds the data. It goes in last, so that
     // no name is taken for a marker either.
@@ -31,6 +34,11 @@ pub fn page(data: &Value) -> String {
         .replacen("/* style */", include_str!("style.css"), 1)
         .replacen("/* script */", &script.join("\n"), 1)
         .replacen("/* data */", &data, 1)
+}
+
+/// They come first, and may take several lines.
+fn without_imports(module: &str) -> &str {
+    module.rsplit_once(".js\";\n").map_or(module, |(_, rest)| rest)
 }
 
 /// A column of numbers as varints, deflated, in base64: 0 for NULL, else one more than the number
@@ -45,8 +53,5 @@ pub fn pack(numbers: impl Iterator<Item = Option<i64>>) -> String {
         }
         bytes.push(rest as u8);
     }
-    let mut deflated = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(3));
-    let deflated =
-        deflated.write_all(&bytes).and_then(|()| deflated.finish()).expect("writing to memory");
-    base64::engine::general_purpose::STANDARD.encode(deflated)
+    base64::engine::general_purpose::STANDARD.encode(super::deflate(&bytes))
 }

@@ -86,6 +86,11 @@ const FORMS: &[Form] = &[
     not_a_run("stacks", "stacks", "read_perf_stacks"),
 ];
 
+/// The poorest first.
+pub fn of_runs() -> impl Iterator<Item = &'static str> {
+    FORMS.iter().rev().filter(|form| form.is_run()).map(|form| form.name)
+}
+
 /// A table's column names, in lower case.
 pub struct Columns(pub Vec<String>);
 

@@ -4,6 +4,7 @@
 //! for while a query is being written. So a table goes to every adapter, each behind a test of its
 //! columns that DuckDB works out as it binds the query, and all but one drop out of the plan.
 
+mod about;
 mod check;
 mod delimited;
 mod forms;
@@ -43,6 +44,12 @@ pub const ON_FILES: &[ScalarFunction<RunOnFiles>] = &[
                 _ => select::source(files, input, &from_sql(request)?),
             })
         },
+    },
+    ScalarFunction {
+        name: "_tt_about",
+        parameters: &[ANY],
+        returns: about::FIELDS.sql_type,
+        run: about::about,
     },
     ScalarFunction {
         name: "_tt_adapt",
@@ -89,6 +96,8 @@ struct Given {
     #[serde(flatten)]
     by_role: BTreeMap<String, Value>,
     may_be_null: bool,
+    /// With these, a run of any other form counts as one with no rows.
+    forms: Option<Vec<String>>,
     /// The forms that the user's macro takes, and those of them that this branch is for.
     accepted: Option<Vec<String>>,
     served: Option<Vec<String>>,
@@ -107,9 +116,27 @@ impl Given {
     }
 
     fn origin(&self, files: &Files) -> Result<Origin> {
-        match self.by_role.values().next().unwrap_or(&Value::Null) {
-            Value::Null if self.may_be_null => Ok(Origin::Nothing),
-            source => Origin::of(files, source, self.role()),
+        let origin = match self.by_role.values().next().unwrap_or(&Value::Null) {
+            Value::Null if self.may_be_null => Origin::Nothing,
+            source => Origin::of(files, source, self.role())?,
+        };
+        Ok(if origin.known_form().is_none_or(|form| self.wants(form)) {
+            origin
+        } else {
+            Origin::Nothing
+        })
+    }
+
+    fn wants(&self, form: &str) -> bool {
+        self.forms.as_ref().is_none_or(|forms| forms.iter().any(|wanted| wanted == form))
+    }
+
+    /// The forms that are no error, if a macro has adapters for `own`.
+    fn accepted<'a>(&self, own: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+        match (&self.accepted, &self.forms) {
+            (Some(accepted), _) => accepted.clone(),
+            (None, Some(_)) => forms::of_runs().map(str::to_owned).collect(),
+            (None, None) => own.into_iter().cloned().collect(),
         }
     }
 }
@@ -131,9 +158,9 @@ fn adapt(
         return Ok(scan);
     }
     adapters.retain(|form, _| !form.ends_with("_files"));
-    let accepted = given.accepted.clone().unwrap_or_else(|| adapters.keys().cloned().collect());
+    let accepted = given.accepted(adapters.keys());
     let is_possible = |form: &String| {
-        known_form.is_none_or(|known| known == form)
+        known_form.map_or(given.wants(form), |known| known == form)
             && given.served.as_ref().is_none_or(|served| served.contains(form))
     };
     let mut branches = BTreeMap::<_, Vec<_>>::new();

@@ -9,8 +9,7 @@ use super::forms::Form;
 use super::origin::{ORIGIN, Origin};
 use crate::error::{Error, Result};
 use crate::files::Files;
-use crate::formats::{recording, trace};
-use crate::functions::arguments::{self, as_sql, quote};
+use crate::functions::arguments::{self, quote};
 use crate::host::{SqlType, Value};
 
 #[derive(Default, Deserialize)]
@@ -25,8 +24,6 @@ pub struct Request {
     passes: Value,
     /// Whether the SQL is for use outside the macro.
     stands_alone: bool,
-    /// Asks not for rows but for the names of the runs, so that empty ones aren't overlooked.
-    lists_runs: bool,
     /// A faster call for files, with `{}` for their paths, and the further columns that it gives.
     fast_reader: Option<String>,
     fast_columns: Vec<String>,
@@ -37,9 +34,6 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
     let form = Form::named(&request.form)?;
     let given = Given::of(input, form.role)?;
     let origin = given.origin(files)?;
-    if request.lists_runs {
-        return Ok(list_runs(files, &given, &origin));
-    }
     let (required, optional) = (spelled_out(&request.required), spelled_out(&request.optional));
     let names: Vec<_> =
         required.iter().chain(&optional).flat_map(|name| name.split(" or ")).collect();
@@ -50,7 +44,7 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
         Origin::Files { form: own, .. } if form.is_run() => Form::named(own)?,
         _ => form,
     };
-    let accepted = given.accepted.clone().unwrap_or_else(|| vec![request.form.clone()]);
+    let accepted = given.accepted([&request.form]);
     if own_form.name != form.name && !required.is_empty() {
         return Err(check::refusal(given.role(), own_form.holds, &accepted));
     }
@@ -139,19 +133,4 @@ fn spelled_out(names: &[String]) -> Vec<String> {
         _ => vec![name.clone()],
     };
     names.iter().flat_map(spell).collect()
-}
-
-/// A name may be a table's, whose runs are others. Callers can tell, since then none of these has rows.
-fn list_runs(files: &Files, given: &Given, origin: &Origin) -> String {
-    let names = given.by_role.values().next().and_then(arguments::texts).unwrap_or_default();
-    // The reader has the better message for what fails here.
-    let runs = match origin {
-        Origin::Files { form: "ops", .. }
-        | Origin::Table { is_folder: true, has_recordings: false, .. } => {
-            trace::run_names(files, &names).ok()
-        }
-        Origin::Table { is_folder: false, .. } => None,
-        _ => recording::expand(files, &names).ok(),
-    };
-    format!("SELECT unnest({}::VARCHAR[]) AS run", as_sql(&json!(runs.unwrap_or(names))))
 }

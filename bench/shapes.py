@@ -1,0 +1,62 @@
+"""Invented routing in the shape of DeepSeek-V3: 58 layers that each choose 8 of 256 experts, in 400 GB."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cbor2
+import numpy as np
+from numpy.typing import NDArray
+
+DENSE_LAYERS, LAYERS, EXPERTS, TOP_K, WIDTH, HIDDEN = 3, 58, 256, 8, 7168, 2048
+Q4_K, BLOCK_VALUES, BLOCK_BYTES = 12, 256, 144
+TOKENS_IN_A_TEXT = 1000
+
+
+def routing(tokens: int, layers: int = LAYERS, experts: int = EXPERTS) -> Iterator[NDArray[np.uint16]]:
+    """A text at a time. Each rank draws from experts of its own, has favourites, and often stays."""
+    rng, group = np.random.default_rng(1), experts // TOP_K
+    names = np.array([rng.permutation(experts) for _ in range(layers)], np.uint16).ravel()
+    firsts = np.arange(layers)[:, None] * experts + np.arange(TOP_K) * group
+    for first in range(0, tokens, TOKENS_IN_A_TEXT):
+        shape = (min(TOKENS_IN_A_TEXT, tokens - first), layers, TOP_K)
+        drawn = (rng.random(shape, np.float32) ** 2 * group).astype(np.uint8)
+        np.copyto(drawn[1:], drawn[:-1].copy(), where=rng.random(shape, np.float32)[1:] < 0.3)
+        yield names[firsts + drawn]
+
+
+def tensors(layers: int, experts: int) -> dict[str, list[int]]:
+    shapes = {"token_embd": [WIDTH, 129_280], "output": [WIDTH, 129_280]}
+    for layer in range(DENSE_LAYERS + layers):
+        shapes |= {f"blk.{layer}.attn_{part}": [WIDTH, 6144] for part in ("q", "k", "v", "output")}
+        stack, ending = ([experts], "_exps") if layer >= DENSE_LAYERS else ([], "")
+        shapes |= {f"blk.{layer}.ffn_{part}{ending}": [WIDTH, HIDDEN, *stack] for part in ("gate", "up", "down")}
+    return shapes
+
+
+def shard(shapes: dict[str, list[int]]) -> list[object]:
+    listed, offset = [], 0
+    for name, shape in shapes.items():
+        listed.append([f"{name}.weight", shape, Q4_K, offset])
+        offset += int(np.prod(shape)) // BLOCK_VALUES * BLOCK_BYTES
+    return ["model.gguf", 4096 + offset, [[["general.architecture", "invented"]], listed, 4096, 4096]]
+
+
+def write_recording(path: Path, tokens: int, layers: int = LAYERS, experts: int = EXPERTS, shards: int = 1) -> None:
+    """As docs/recorder.md has the format. Every token is generated alone, in 100 ms."""
+    shapes = list(tensors(layers, experts).items())
+    parts = [shard(dict(shapes[at * len(shapes) // shards : (at + 1) * len(shapes) // shards])) for at in range(shards)]
+    routers = [[[DENSE_LAYERS + layer, experts, TOP_K, 3, False] for layer in range(layers)]]
+    weights = np.full(layers * TOP_K, 1 / TOP_K, "<f2").tobytes()
+    with path.open("wb") as file:
+        file.write(b"\xd9\xd9\xf7" + b"".join(map(cbor2.dumps, ["tensor_trace recording", 1, parts])))
+        for text, ids in enumerate(routing(tokens, layers, experts)):
+            for position, own in enumerate(ids.astype("u1" if experts <= 256 else "<u2")):
+                cost = [(text * TOKENS_IN_A_TEXT + position) * 100_000_000, 99_000_000, 0, 0]
+                file.write(cbor2.dumps([cost, [[2, True, text, position]], own.tobytes(), weights, *routers]))
+                routers = []
+
+
+def write_array(path: Path, tokens: int) -> None:
+    array = np.lib.format.open_memmap(path, "w+", np.uint8, (tokens, LAYERS, TOP_K))
+    for text, ids in enumerate(routing(tokens)):
+        array[text * TOKENS_IN_A_TEXT :][: len(ids)] = ids

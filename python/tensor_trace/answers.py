@@ -1,0 +1,86 @@
+"""The commands that are one macro each."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from tensor_trace.errors import Refusal
+from tensor_trace.printing import show
+from tensor_trace.queries import call, query
+
+FIGURE_ENDINGS = [".svg", ".png", ".pdf"]
+STYLE = ["width", "height", "font_size", "title", "x_label", "y_label", "real_text"]
+# For each figure, the options that it takes beside those.
+FIGURES = {
+    "experts": ["scale", "by_heat"],
+    "heatmap": ["map"],
+    "cache": ["map", "overlaid"],
+    "reuse": ["overlaid"],
+    "timeline": [],
+}
+
+
+def picked(arguments: Namespace, *names: str) -> dict[str, object]:
+    return {name: getattr(arguments, name) for name in names}
+
+
+def of_data(macro: str, arguments: Namespace, *names: str, **more: object) -> str:
+    return call(macro, pool=arguments.pool, **picked(arguments, "trace", "passes", *names), **more)
+
+
+def save(picture: str, output: Path, endings: list[str]) -> None:
+    """The endings keep a slip of the hand from overwriting a model or a trace."""
+    if output.suffix.lower() not in endings:
+        raise Refusal(f"give -o a name that ends in {' or '.join(endings)}")
+    if not output.parent.is_dir():
+        raise Refusal(f"{output.parent} is no folder; make it first")
+    ((content,),) = query(picture, "Drawing").rows
+    output.write_bytes(content)
+    print(f"wrote {output}")
+
+
+def summary(arguments: Namespace) -> None:
+    sql = of_data("summary", arguments, "map", "disk_speed", "resident_speed")
+    show(query(sql, "Reading and predicting"), arguments.style, is_prose=True)
+
+
+def advise(arguments: Namespace) -> None:
+    given = picked(arguments, "map", "ram", "vram", "trace", "context", "kv_type", "disk_speed", "resident_speed")
+    show(query(call("advise", pool=False, **given), "Predicting"), arguments.style, is_prose=True)
+
+
+def report(arguments: Namespace) -> None:
+    page = of_data("report", arguments, "map", "baseline", "disk_speed", "resident_speed", "detail")
+    save(page, arguments.output, [".html", ".htm"])
+
+
+def plot(arguments: Namespace) -> None:
+    own = FIGURES[arguments.figure]
+    for name in ("scale", "by_heat", "overlaid"):
+        if getattr(arguments, name) and name not in own:
+            takers = " and ".join(figure for figure, names in FIGURES.items() if name in names)
+            raise Refusal(f"--{name.replace('_', '-')} is for {takers}")
+    if arguments.figure == "heatmap" and not arguments.map:
+        raise Refusal("a heatmap shows the model's file; name the model after the data")
+    figure = of_data(f"plot_{arguments.figure}", arguments, *STYLE, *own, format=arguments.output.suffix[1:])
+    save(figure, arguments.output, FIGURE_ENDINGS)
+
+
+def sql(arguments: Namespace) -> None:
+    result = query(sys.stdin.read() if arguments.query == "-" else arguments.query, is_users=True)
+    if result.columns:
+        show(result, arguments.style)
+
+
+def workspace(arguments: Namespace) -> None:
+    output: Path = arguments.output
+    if output.exists():
+        raise Refusal(f"{output} exists; remove it, or name another output")
+    ((script,),) = query(call("workspace", pool=False, **picked(arguments, "trace", "map"), save_as=output)).rows
+    try:
+        query(script, "Writing tables")
+    except BaseException:
+        output.unlink(missing_ok=True)
+        Path(f"{output}.wal").unlink(missing_ok=True)
+        raise
+    print(f"wrote {output}, which opens in DBeaver or any other DuckDB client, with no extension")

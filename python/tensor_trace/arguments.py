@@ -1,0 +1,212 @@
+"""The command's options and help."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from tensor_trace import answers, launch, plans
+
+Parser = argparse.ArgumentParser
+Add = Callable[[str, str, str, str], Parser]
+
+LINKING = "The program must be dynamically linked, as llama.cpp's releases and packages are."
+DATA = "a recording, trace, imatrix or routing log, or a folder or quoted glob of them"
+MODEL = "the model's GGUF, or another map of its file"
+
+
+def parser() -> Parser:
+    main = Parser(
+        prog="tensor-trace",
+        description="Tells how a mixture-of-experts model uses its weights, and how much RAM is enough.",
+        epilog="Each command has its own --help, with an example.",
+    )
+    commands = main.add_subparsers(metavar="COMMAND")
+    main.set_defaults(run=lambda _: main.print_help())
+
+    def add(name: str, summary: str, details: str, example: str) -> Parser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=details,
+            epilog=f"example:\n  tensor-trace {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    for add_command in (advise, record, summary, report, plan, run, plot, sql, workspace):
+        add_command(add)
+    return main
+
+
+def add_data(command: Parser) -> None:
+    command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
+    command.add_argument("map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}; a recording needs none")
+
+
+def add_narrowing(command: Parser) -> None:
+    command.add_argument("--pool", action="store_true", help="take all runs as one")
+    command.add_argument(
+        "--passes", type=lambda kinds: kinds.split(","), metavar="KINDS", help="what to count, such as prompt,decode; by default what was generated"
+    )
+
+
+def add_speeds(command: Parser) -> None:
+    command.add_argument("--disk-speed", metavar="SPEED", help="how fast the disk reads, such as 3GB/s")
+    command.add_argument("--resident-speed", metavar="N", help="the tokens a second when all is in RAM")
+
+
+def add_styles(command: Parser) -> None:
+    styles = command.add_mutually_exclusive_group()
+    for style in ("json", "csv"):
+        styles.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=f"print {style.upper()}")
+
+
+def add_output(command: Parser, what: str) -> None:
+    command.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help=f"the {what} to write")
+
+
+def add_launch_options(command: Parser, needs_output: bool) -> None:
+    command.add_argument(
+        "-o", "--output", required=needs_output, type=Path, metavar="FOLDER", help="where to add a recording"
+    )
+    command.add_argument("--text", action="store_true", help="record the tokens too, and so each whole text")
+    command.add_argument(
+        "--ops", action="store_true", help="also trace every op in FOLDER/ops, at 1 MB a token"
+    )
+    command.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    command.set_defaults(run=launch.run)
+
+
+def advise(add: Add) -> None:
+    command = add(
+        "advise",
+        "tell whether a model fits, and which flags to use",
+        "Tells whether a model fits in your memory, what to expect, and llama.cpp's flags for it.",
+        "model.gguf --ram 16GB --vram 8GB",
+    )
+    command.add_argument("map", type=Path, metavar="MODEL", help="the model's GGUF; its header is enough")
+    command.add_argument("--ram", required=True, metavar="SIZE", help="the RAM that is free for it, such as 16GB")
+    command.add_argument("--vram", metavar="SIZE", help="the same on the GPU")
+    command.add_argument("--data", dest="trace", type=Path, metavar="DATA", help=f"{DATA}, for a better prediction")
+    command.add_argument("-c", "--context", metavar="N", help="the tokens of context; by default 8192")
+    command.add_argument("--kv-type", metavar="TYPE", help="the KV cache's type; by default f16")
+    add_speeds(command)
+    add_styles(command)
+    command.set_defaults(run=answers.advise)
+
+
+def record(add: Add) -> None:
+    command = add(
+        "record",
+        "record the routing of a llama.cpp program",
+        f"Runs a llama.cpp program as it is, and records which experts each token chose.\n{LINKING}",
+        "-o chats -- llama-server -m model.gguf -c 8192",
+    )
+    command.usage = "tensor-trace record -o FOLDER [--text] [--ops] -- PROGRAM [ARGUMENT ...]"
+    add_launch_options(command, needs_output=True)
+    command.set_defaults(pin=None, prefetch=False)
+
+
+def summary(add: Add) -> None:
+    command = add(
+        "summary",
+        "say how a run went, and how much RAM is enough",
+        "Says whether a run can be trusted, how fast it ran, how much RAM is enough, and what to do next.",
+        "chats --disk-speed 3GB/s",
+    )
+    add_data(command)
+    add_narrowing(command)
+    add_speeds(command)
+    add_styles(command)
+    command.set_defaults(run=answers.summary)
+
+
+def report(add: Add) -> None:
+    command = add(
+        "report",
+        "write a page to explore a run in",
+        "Writes one HTML page, which needs no network: the summary, speed against RAM, and views of the run.",
+        "chats -o report.html",
+    )
+    add_data(command)
+    add_output(command, "page")
+    add_narrowing(command)
+    command.add_argument("--baseline", type=Path, metavar="DATA", help="another run to compare with")
+    command.add_argument("--detail", metavar="N", help="the tokens that can be stepped through; by default 300")
+    add_speeds(command)
+    command.set_defaults(run=answers.report)
+
+
+def plan(add: Add) -> None:
+    command = add(
+        "plan",
+        "choose what to lock in RAM",
+        "Writes the ranges of a model to lock in RAM: the dense weights, and then the hottest experts.",
+        "chats model.gguf --ram 6GB -o plan.csv",
+    )
+    command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
+    command.add_argument("map", type=Path, metavar="MODEL", help="the model's GGUF")
+    command.add_argument("--ram", required=True, metavar="SIZE", help="the most to lock, such as 6GB")
+    add_output(command, "CSV")
+    command.set_defaults(run=plans.write)
+
+
+def run(add: Add) -> None:
+    command = add(
+        "run",
+        "run a llama.cpp program faster when its model doesn't fit in RAM",
+        f"Runs a llama.cpp program with hints and locks for the kernel. The text stays the same.\n{LINKING}",
+        "--pin plan.csv --prefetch -- llama-server -m model.gguf --no-repack",
+    )
+    command.usage = "tensor-trace run [--pin PLAN] [--prefetch] [-o FOLDER [--text] [--ops]] -- PROGRAM [ARGUMENT ...]"
+    command.add_argument("--pin", type=Path, metavar="PLAN", help="lock the ranges of a plan in RAM")
+    command.add_argument("--prefetch", action="store_true", help="read each layer's chosen experts at once, and no others")
+    add_launch_options(command, needs_output=False)
+
+
+def plot(add: Add) -> None:
+    command = add(
+        "plot",
+        "draw a figure as SVG, PNG or PDF",
+        "Draws a figure, with a panel for each run. A heatmap needs the model, and with it a cache's size is in bytes.",
+        "cache chats model.gguf -o cache.pdf --width 3.3in --font-size 8",
+    )
+    command.add_argument("figure", choices=answers.FIGURES, help="which figure")
+    command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
+    command.add_argument("map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}, or a recording")
+    add_output(command, ".svg, .png or .pdf")
+    add_narrowing(command)
+    for side in ("width", "height"):
+        command.add_argument(f"--{side}", metavar="LENGTH", help="in pixels, or as in 3.3in or 84mm")
+    command.add_argument("--font-size", type=float, metavar="POINTS", help="of the smallest text")
+    for name in ("title", "x-label", "y-label"):
+        command.add_argument(f"--{name}", metavar="TEXT", help="in place of the usual one")
+    command.add_argument("--real-text", action="store_true", help="keep an SVG's text as text, for editing")
+    command.add_argument("--overlaid", action="store_true", help="draw the runs' curves as one mean, in a band")
+    command.add_argument("--scale", choices=["share", "even"], help="colour experts by their share, or against an even one")
+    command.add_argument("--by-heat", action="store_true", help="put each layer's hottest experts first")
+    command.set_defaults(run=answers.plot)
+
+
+def sql(add: Add) -> None:
+    command = add(
+        "sql",
+        "run SQL with the extension loaded",
+        "Runs SQL in DuckDB with the extension loaded, and prints the last statement's rows.\n"
+        "To find a macro, try: tensor-trace sql \"SELECT name, example FROM tt.help('cache')\"",
+        "\"FROM tt.expert_hotness('chats') LIMIT 10\"",
+    )
+    command.add_argument("query", metavar="QUERY", help="the statements, or - to read them from standard input")
+    add_styles(command)
+    command.set_defaults(run=answers.sql)
+
+
+def workspace(add: Add) -> None:
+    command = add(
+        "workspace",
+        "write a database to browse in DBeaver",
+        "Writes the data and the usual answers as tables with comments, in a DuckDB file that needs no extension.",
+        "chats -o workspace.duckdb",
+    )
+    add_data(command)
+    add_output(command, "database")
+    command.set_defaults(run=answers.workspace)

@@ -1,0 +1,84 @@
+"""A result as a table for people, or as JSON or CSV for programs."""
+
+import csv
+import json
+import math
+import re
+import sys
+from decimal import Decimal
+
+from tensor_trace.queries import Result
+
+# Text from users' files must not steer their terminal.
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+NUMBERS = (int, float, Decimal)
+
+
+def show(result: Result, style: str, is_prose: bool = False) -> None:
+    if style == "json":
+        json.dump([dict(zip(result.columns, map(plain, row), strict=True)) for row in result.rows], sys.stdout, indent=1)
+        print()
+    elif style == "csv":
+        csv.writer(sys.stdout, lineterminator="\n").writerows([result.columns, *result.rows])
+    elif is_prose:
+        show_prose(result)
+    else:
+        show_table(result)
+
+
+def plain(value: object) -> object:
+    """As JSON can hold it."""
+    match value:
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case dict():
+            return {str(key): plain(item) for key, item in value.items()}
+        case float() | Decimal():
+            return float(value) if math.isfinite(value) else None
+        case None | int() | str():
+            return value
+        case _:
+            return str(value)
+
+
+def cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case float():
+            return f"{value:.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+        case bytes():
+            return f"({len(value):,} bytes)"
+        case _:
+            return CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(value))
+
+
+def show_table(result: Result) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for at, name in enumerate(result.columns):
+        is_number = any(isinstance(row[at], NUMBERS) for row in result.rows)
+        table.add_column(Text(cell(name)), justify="right" if is_number else "left", overflow="fold")
+    for row in result.rows:
+        table.add_row(*(Text(cell(value)) for value in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def show_prose(result: Result) -> None:
+    """Rows that end in a topic and its text, under their run if they have one. Commands stay whole, for copying."""
+    import shutil
+    import textwrap
+
+    width, heading = min(shutil.get_terminal_size().columns, 100), None
+    for *run, topic, text in result.rows:
+        if run and run != heading:
+            print("\n" * (heading is not None) + cell(run[0]))
+        heading, label = run, f"{topic:9}"
+        if topic in ("command", "flags"):
+            print(label + cell(text))
+        else:
+            print(textwrap.fill(cell(text), max(width, 40), initial_indent=label, subsequent_indent=" " * 9, break_on_hyphens=False))

@@ -1,0 +1,54 @@
+"""The command's way to the macros."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensor_trace import connect
+from tensor_trace.errors import Refusal
+
+
+@dataclass
+class Result:
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+def literal(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    # With a folder, a path isn't taken for a table's name.
+    is_bare = isinstance(value, Path) and len(value.parts) <= 1 and not value.is_file()
+    return "'" + (os.path.join(".", str(value)) if is_bare else str(value)).replace("'", "''") + "'"
+
+
+def call(macro: str, *, pool: bool = False, **parameters: object) -> str:
+    """A macro's query, with the parameters that are given. With `pool`, the runs of `trace` become one."""
+    given = {name: literal(value) for name, value in parameters.items() if value not in (None, False)}
+    pooled = f"WITH pooled AS (FROM tt.pool({given['trace']})) " if pool else ""
+    given |= {"trace": "'pooled'"} if pool else {}
+    return f"{pooled}FROM tt.{macro}({', '.join(f'{name} := {value}' for name, value in given.items())})"
+
+
+def query(sql: str, doing: str = "Working", is_users: bool = False) -> Result:
+    """Runs statements, and gives the last one's rows. A terminal shows how long that has taken."""
+    import duckdb
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    parts = (SpinnerColumn(), doing, TimeElapsedColumn())
+    try:
+        with connect() as db, Progress(*parts, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+            progress.add_task(doing)
+            db.execute(sql)
+            return Result([column[0] for column in db.description], db.fetchall()) if db.description else Result([], [])
+    except duckdb.Error as error:
+        message = str(error).removeprefix("Invalid Input Error: ")
+        raise Refusal(message if is_users else message.splitlines()[0].replace("with tt.pool", "with --pool")) from None
+    except RuntimeError as error:
+        # This is how DuckDB passes on a Ctrl-C.
+        raise (error.__cause__ or error) from None

@@ -1,0 +1,36 @@
+// Numbers as people read them.
+
+// Made once: `toLocaleString` would make one for every cell of every frame.
+const SMALL_NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const LARGE_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+/** @param {unknown} value */
+export function show(value) {
+  if (typeof value !== "number") return String(value ?? "");
+  return Number.isNaN(value) ? "" : (Math.abs(value) < 100 ? SMALL_NUMBER : LARGE_NUMBER).format(value);
+}
+
+/** @type {(bytes: number) => [size: number, name: string]} */
+export const byteUnit = (bytes) => {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return [1000 ** power, ["B", "kB", "MB", "GB", "TB"][power]];
+};
+
+/** @param {number} bytes */
+export function showBytes(bytes) {
+  const [size, name] = byteUnit(bytes);
+  return `${show(bytes / size)} ${name}`;
+}
+
+/** @type {(share: number) => string} */
+export const showShare = (share) => `${show(100 * share)}%`;
+
+/** @type {(count: number, noun: string) => string} */
+export const showCount = (count, noun) =>
+  `${show(count)} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+
+/** @type {(text: string) => string} */
+export const sqlText = (text) => `'${text.replaceAll("'", "''")}'`;
+
+/** @type {(value: number, low: number, high: number) => number} */
+export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));

@@ -1,0 +1,89 @@
+"""The commands that are one macro each, as a user runs them."""
+
+import csv
+import io
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import duckdb
+import pytest
+
+from bench.server import COMMAND, ENVIRONMENT
+from support import tiny_model
+from support.host import ROOT, rows
+
+COMMANDS = ["advise", "record", "summary", "report", "plan", "run", "plot", "sql", "workspace"]
+
+
+def command(*arguments, status=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=ENVIRONMENT, **options)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+def test_each_command_has_help_with_an_example():
+    assert re.findall(r"^    (\w+)", command(), re.MULTILINE) == COMMANDS
+    for name in COMMANDS:
+        assert f"example:\n  tensor-trace {name} " in command(name, "--help")
+
+
+def test_a_summary_is_the_macros_in_each_style(db, here):
+    expected = rows(db, "FROM tt.summary('small.bin', 'map.json', disk_speed := '1 MB/s')")
+    call = ["summary", "small.bin", "map.json", "--disk-speed", "1MB/s"]
+    assert [tuple(row.values()) for row in json.loads(command(*call, "--json"))] == expected
+    assert list(map(tuple, csv.reader(io.StringIO(command(*call, "--csv")))))[1:] == expected
+    assert command(*call).split() == ["small.bin", *" ".join(f"{topic} {text}" for _, topic, text in expected).split()]
+
+
+def test_advice(here):
+    tiny_model.write("it's.gguf", tiny_model.random_weights())
+    assert "\nflags    -c 256 " in command("advise", "it's.gguf", "--ram", "1GB", "-c", 256)
+
+
+def test_pictures_and_a_workspace_are_written(here):
+    command("plot", "cache", "[so]*[lr].bin", "map.json", "-o", "c.svg", "--overlaid", "--real-text", "--title", "Ours")
+    assert all(text in (here / "c.svg").read_text() for text in [">Ours</text>", "mean of 2 runs", "Cache size (kB)"])
+    command("report", "[so]*[lr].bin", "--pool", "-o", "r.html")
+    assert '"run":"pool"' in (here / "r.html").read_text()
+    command("workspace", ROOT / "sample/chats", "-o", "w.duckdb")
+    with duckdb.connect("w.duckdb") as plain:
+        assert rows(plain, "SELECT count(DISTINCT sequence_id), (SELECT count(*) FROM budgets) FROM routing") == [(2, 8 * 3)]
+
+
+def test_sql_shows_values_as_text():
+    query = "SELECT '[bold]' || chr(27) AS a, 1 / 3 AS b, 'nan'::DOUBLE AS c, [{x: 1.5}] AS d"
+    assert command("sql", query).splitlines()[-1].split()[:2] == ["[bold]\N{REPLACEMENT CHARACTER}", "0.3333"]
+    assert json.loads(command("sql", "-", "--json", input=query)) == [{"a": "[bold]\x1b", "b": 1 / 3, "c": None, "d": [{"x": 1.5}]}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("summary nowhere", "nowhere"),
+        ("report small.bin -o map.json", "ends in .html"),
+        ("report [so]*[lr].bin -o r.html", "or join them with --pool"),
+        ("plot heatmap small.bin -o h.svg", "name the model"),
+        ("plot reuse small.bin -o r.svg --by-heat", "--by-heat is for experts"),
+        ("workspace small.bin -o map.json", "exists"),
+    ],
+)
+def test_an_error_is_one_line_with_its_cure(here, arguments, message):
+    (line,) = command(*arguments.split(), status=2).splitlines()
+    assert message in line
+
+
+def test_long_work_shows_progress_and_ends_at_ctrl_c():
+    ours, terminal = pty.openpty()
+    endless = [*COMMAND, "sql", "SELECT sum(range) FROM range(1000000000000000)"]
+    with subprocess.Popen(endless, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        while b"0:00:01" not in shown:
+            shown += os.read(ours, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert b"Traceback" not in os.read(ours, 65536)

@@ -1,0 +1,43 @@
+"""The answer in sentences, on the runs of `support.small`."""
+
+import pytest
+
+from support.host import ROOT, one, rows
+
+
+def said(db, arguments):
+    return dict(rows(db, f"SELECT topic, sentence FROM tt.summary({arguments})"))
+
+
+def test_ram_is_enough_at_nine_tenths_of_the_speed(db, here):
+    # A token that reads everything waits 2.5 microseconds of its 100 on this disk, so the dense weights are enough.
+    quick = said(db, "'small.bin', 'map.json', disk_speed := '2 GB/s'")
+    assert quick["speed"] == "It generated 4 tokens at 10,000.0 a second."
+    assert quick["ram"].startswith("1.3 kB of RAM is enough for the weights")
+    assert quick["command"] == "tensor-trace run --prefetch -- llama-server -m MODEL.gguf --no-repack"
+    slow = said(db, "'small.bin', 'map.json', disk_speed := '1 MB/s'")
+    assert slow["ram"].startswith("3.7 kB of RAM is enough") and "holds them all" in slow["ram"]
+
+
+def test_the_size_is_that_of_predict_speed_and_a_recording_is_its_own_map(db):
+    given = f"'{ROOT}/sample/chats', disk_speed := '3 GB/s', resident_speed := 20"
+    sql = f"FROM tt.predict_speed({given}, map := '{ROOT}/sample/chats', tokens_per_second := 18, policies := 'lru')"
+    least = one(db, f"SELECT budget_bytes {sql} WHERE setup = 'stock'")
+    assert f"{least / 1e9:.2f} GB for the weights, and " in said(db, given)["ram"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "topic", "words"),
+    [
+        ("'small.bin'", "ram", "pass the model's GGUF"),
+        ("'dense.bin', 'map.json'", "ram", "can't be told"),
+        ("'prompt_only.bin', 'map.json'", "speed", "Too little was generated"),
+        ("'prompt_only.bin', 'map.json'", "ram", "can't be told"),
+        ("'empty.bin'", "checks", "1 error, so don't trust"),
+        ("'counts', 'map.json'", "speed", "has no times"),
+        ("'counts', 'map.json'", "basis", "10.0 tokens a second, which is a guess"),
+    ],
+)
+def test_it_says_what_an_input_cannot_tell(db, here, arguments, topic, words):
+    db.execute("CREATE TABLE counts AS FROM tt.expert_hotness('small.bin')")
+    assert words in said(db, arguments)[topic]
