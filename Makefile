@@ -113,7 +113,7 @@ test_versions:
 test_linux: release $(TEST_ENV)/.ready
 	$(PYTEST) test/linux
 
-# Needs Chromium: on the PATH, or named by CHROMIUM.
+# Needs Chromium and Firefox: on the PATH, or named by CHROMIUM and FIREFOX.
 test_browser: release $(SYNTH) build/env/dev/.ready
 	build/env/dev/bin/python -m pytest test/browser
 

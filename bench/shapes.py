@@ -29,7 +29,9 @@ def tensors(layers: int, experts: int) -> dict[str, list[int]]:
     for layer in range(DENSE_LAYERS + layers):
         shapes |= {f"blk.{layer}.attn_{part}": [WIDTH, 6144] for part in ("q", "k", "v", "output")}
         stack, ending = ([experts], "_exps") if layer >= DENSE_LAYERS else ([], "")
-        shapes |= {f"blk.{layer}.ffn_{part}{ending}": [WIDTH, HIDDEN, *stack] for part in ("gate", "up", "down")}
+        shapes |= {
+            f"blk.{layer}.ffn_{part}{ending}": [WIDTH, HIDDEN, *stack] for part in ("gate", "up", "down")
+        }
     return shapes
 
 
@@ -41,10 +43,15 @@ def shard(shapes: dict[str, list[int]]) -> list[object]:
     return ["model.gguf", 4096 + offset, [[["general.architecture", "invented"]], listed, 4096, 4096]]
 
 
-def write_recording(path: Path, tokens: int, layers: int = LAYERS, experts: int = EXPERTS, shards: int = 1) -> None:
+def write_recording(
+    path: Path, tokens: int, layers: int = LAYERS, experts: int = EXPERTS, shards: int = 1
+) -> None:
     """As docs/recorder.md has the format. Every token is generated alone, in 100 ms."""
     shapes = list(tensors(layers, experts).items())
-    parts = [shard(dict(shapes[at * len(shapes) // shards : (at + 1) * len(shapes) // shards])) for at in range(shards)]
+    parts = [
+        shard(dict(shapes[at * len(shapes) // shards : (at + 1) * len(shapes) // shards]))
+        for at in range(shards)
+    ]
     routers = [[[DENSE_LAYERS + layer, experts, TOP_K, 3, False] for layer in range(layers)]]
     weights = np.full(layers * TOP_K, 1 / TOP_K, "<f2").tobytes()
     with path.open("wb") as file:

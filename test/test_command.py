@@ -20,7 +20,9 @@ COMMANDS = ["advise", "record", "summary", "report", "plan", "run", "plot", "sql
 
 
 def command(*arguments, status=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=ENVIRONMENT, **options)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=ENVIRONMENT, **options
+    )
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
 
@@ -36,7 +38,10 @@ def test_a_summary_is_the_macros_in_each_style(db, here):
     call = ["summary", "small.bin", "map.json", "--disk-speed", "1MB/s"]
     assert [tuple(row.values()) for row in json.loads(command(*call, "--json"))] == expected
     assert list(map(tuple, csv.reader(io.StringIO(command(*call, "--csv")))))[1:] == expected
-    assert command(*call).split() == ["small.bin", *" ".join(f"{topic} {text}" for _, topic, text in expected).split()]
+    assert command(*call).split() == [
+        "small.bin",
+        *" ".join(f"{topic} {text}" for _, topic, text in expected).split(),
+    ]
 
 
 def test_advice(here):
@@ -45,19 +50,36 @@ def test_advice(here):
 
 
 def test_pictures_and_a_workspace_are_written(here):
-    command("plot", "cache", "[so]*[lr].bin", "map.json", "-o", "c.svg", "--overlaid", "--real-text", "--title", "Ours")
-    assert all(text in (here / "c.svg").read_text() for text in [">Ours</text>", "mean of 2 runs", "Cache size (kB)"])
+    command(
+        "plot",
+        "cache",
+        "[so]*[lr].bin",
+        "map.json",
+        "-o",
+        "c.svg",
+        "--overlaid",
+        "--real-text",
+        "--title",
+        "Ours",
+    )
+    assert all(
+        text in (here / "c.svg").read_text() for text in [">Ours</text>", "mean of 2 runs", "Cache size (kB)"]
+    )
     command("report", "[so]*[lr].bin", "--pool", "-o", "r.html")
     assert '"run":"pool"' in (here / "r.html").read_text()
     command("workspace", ROOT / "sample/chats", "-o", "w.duckdb")
     with duckdb.connect("w.duckdb") as plain:
-        assert rows(plain, "SELECT count(DISTINCT sequence_id), (SELECT count(*) FROM budgets) FROM routing") == [(2, 8 * 3)]
+        assert rows(
+            plain, "SELECT count(DISTINCT sequence_id), (SELECT count(*) FROM budgets) FROM routing"
+        ) == [(2, 8 * 3)]
 
 
 def test_sql_shows_values_as_text():
     query = "SELECT '[bold]' || chr(27) AS a, 1 / 3 AS b, 'nan'::DOUBLE AS c, [{x: 1.5}] AS d"
     assert command("sql", query).splitlines()[-1].split()[:2] == ["[bold]\N{REPLACEMENT CHARACTER}", "0.3333"]
-    assert json.loads(command("sql", "-", "--json", input=query)) == [{"a": "[bold]\x1b", "b": 1 / 3, "c": None, "d": [{"x": 1.5}]}]
+    assert json.loads(command("sql", "-", "--json", input=query)) == [
+        {"a": "[bold]\x1b", "b": 1 / 3, "c": None, "d": [{"x": 1.5}]}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,12 @@ def test_the_expert_grid_has_the_right_colours(db, here):
 def test_sizes_and_formats(db, here):
     picture = one(db, "FROM tt.plot_reuse('small.bin', format := 'PNG', width := 8192)")
     assert Image.open(io.BytesIO(picture)).width == 8192
-    for option, message in [("width := 8193", "from 200 to 8192"), ("format := 'eps'", "'svg' or 'png'"), ("width := '1in', font_size := 20", "font_size must be from"), ("width := '3 ft'", "or from 1 to 27 inches")]:
+    for option, message in [
+        ("width := 8193", "from 200 to 8192"),
+        ("format := 'eps'", "'svg' or 'png'"),
+        ("width := '1in', font_size := 20", "font_size must be from"),
+        ("width := '3 ft'", "or from 1 to 27 inches"),
+    ]:
         with pytest.raises(duckdb.Error, match=message):
             rows(db, f"FROM tt.plot_reuse('empty.bin', {option})")
 
@@ -72,24 +77,36 @@ def test_a_figure_for_one_column_of_a_paper(db, here, figure):
     (page,) = pypdfium2.PdfDocument(drawn("format := 'pdf'"))
     assert page.get_size() == pytest.approx((3.3 * 72, 90 / 25.4 * 72), abs=0.01)
     # Another renderer makes of the PDF what ours makes of the PNG.
-    ours, theirs = (np.array(image.convert("RGB").resize((99, 106)), float) for image in (png, page.render(4).to_pil()))
+    ours, theirs = (
+        np.array(image.convert("RGB").resize((99, 106)), float) for image in (png, page.render(4).to_pil())
+    )
     assert np.abs(ours - theirs).mean() < 0.15 * np.abs(ours - 255).mean()
 
 
 def test_curves_differ_by_more_than_colour_and_runs_get_a_band(db, here):
     sql = "FROM tt.plot_cache(['small.bin', 'other.bin'], real_text := true, overlaid := true, map := 'map.json')"
     svg = ElementTree.fromstring(one(db, sql))
-    pens = {(line.get("stroke"), line.get("stroke-dasharray")) for line in svg.iter(f"{SVG}polyline") if line.get("stroke-dasharray")}
+    pens = {
+        (line.get("stroke"), line.get("stroke-dasharray"))
+        for line in svg.iter(f"{SVG}polyline")
+        if line.get("stroke-dasharray")
+    }
     assert len(pens) == len({dashes for _, dashes in pens}) == 7
     assert sum(shape.get("fill-opacity") is not None for shape in svg.iter(f"{SVG}polygon")) == 7
     assert {"Cache size (kB)", "belady (a bound)"} <= {text.text for text in svg.iter(f"{SVG}text")}
 
 
 def test_many_experts_are_set_against_an_even_share(db):
-    db.execute("CREATE TABLE counts AS SELECT 0 AS layer_id, range AS expert_id, if(range = 7, 256, 1) AS count FROM range(256)")
-    image = Image.open(io.BytesIO(one(db, "FROM tt.plot_experts('counts', 'png', 1000, by_heat := true)"))).convert("RGB")
+    db.execute(
+        "CREATE TABLE counts AS SELECT 0 AS layer_id, range AS expert_id, if(range = 7, 256, 1) AS count FROM range(256)"
+    )
+    image = Image.open(
+        io.BytesIO(one(db, "FROM tt.plot_experts('counts', 'png', 1000, by_heat := true)"))
+    ).convert("RGB")
     # Viridis at its end, and at half of an even share on a log scale from 0.2 to 5.
-    assert [image.getpixel((x, 90)) for x in (81, 500)] == [pytest.approx(colour, abs=4) for colour in [(253, 231, 37), (55, 91, 141)]]
+    assert [image.getpixel((x, 90)) for x in (81, 500)] == [
+        pytest.approx(colour, abs=4) for colour in [(253, 231, 37), (55, 91, 141)]
+    ]
 
 
 def test_too_many_runs_are_refused_before_any_is_read(db, here):

@@ -16,7 +16,10 @@ def test_a_function_keeps_its_parameters_and_columns(db, here, name):
     then, now = RELEASED["functions"][name], describe(db, name)
     assert now["columns"][: len(then["columns"])] == then["columns"]
     # One that was required may have become optional.
-    assert all(new in (old, f"{old}?") for old, new in zip(then["parameters"], now["parameters"][: len(then["parameters"])], strict=True))
+    assert all(
+        new in (old, f"{old}?")
+        for old, new in zip(then["parameters"], now["parameters"][: len(then["parameters"])], strict=True)
+    )
     assert all(added.endswith("?") for added in now["parameters"][len(then["parameters"]) :])
 
 

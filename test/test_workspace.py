@@ -6,7 +6,17 @@ import pytest
 from support import logs
 from support.host import one, rows
 
-NAMES = ["expert_hotness", "layer_timeline", "memory_hotness", "memory_map", "token_stats", "traces", "findings", "routing", "budgets"]
+NAMES = [
+    "expert_hotness",
+    "layer_timeline",
+    "memory_hotness",
+    "memory_map",
+    "token_stats",
+    "traces",
+    "findings",
+    "routing",
+    "budgets",
+]
 COUNTS = [7, 12, 22, 22, 6, 96, 2, 8, 24]
 
 

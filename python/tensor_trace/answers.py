@@ -45,7 +45,9 @@ def summary(arguments: Namespace) -> None:
 
 
 def advise(arguments: Namespace) -> None:
-    given = picked(arguments, "map", "ram", "vram", "trace", "context", "kv_type", "disk_speed", "resident_speed")
+    given = picked(
+        arguments, "map", "ram", "vram", "trace", "context", "kv_type", "disk_speed", "resident_speed"
+    )
     show(query(call("advise", pool=False, **given), "Predicting"), arguments.style, is_prose=True)
 
 
@@ -76,7 +78,9 @@ def workspace(arguments: Namespace) -> None:
     output: Path = arguments.output
     if output.exists():
         raise Refusal(f"{output} exists; remove it, or name another output")
-    ((script,),) = query(call("workspace", pool=False, **picked(arguments, "trace", "map"), save_as=output)).rows
+    ((script,),) = query(
+        call("workspace", pool=False, **picked(arguments, "trace", "map"), save_as=output)
+    ).rows
     try:
         query(script, "Writing tables")
     except BaseException:

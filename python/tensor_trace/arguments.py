@@ -39,13 +39,18 @@ def parser() -> Parser:
 
 def add_data(command: Parser) -> None:
     command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
-    command.add_argument("map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}; a recording needs none")
+    command.add_argument(
+        "map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}; a recording needs none"
+    )
 
 
 def add_narrowing(command: Parser) -> None:
     command.add_argument("--pool", action="store_true", help="take all runs as one")
     command.add_argument(
-        "--passes", type=lambda kinds: kinds.split(","), metavar="KINDS", help="what to count, such as prompt,decode; by default what was generated"
+        "--passes",
+        type=lambda kinds: kinds.split(","),
+        metavar="KINDS",
+        help="what to count, such as prompt,decode; by default what was generated",
     )
 
 
@@ -57,11 +62,15 @@ def add_speeds(command: Parser) -> None:
 def add_styles(command: Parser) -> None:
     styles = command.add_mutually_exclusive_group()
     for style in ("json", "csv"):
-        styles.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=f"print {style.upper()}")
+        styles.add_argument(
+            f"--{style}", dest="style", action="store_const", const=style, help=f"print {style.upper()}"
+        )
 
 
 def add_output(command: Parser, what: str) -> None:
-    command.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help=f"the {what} to write")
+    command.add_argument(
+        "-o", "--output", required=True, type=Path, metavar="FILE", help=f"the {what} to write"
+    )
 
 
 def add_launch_options(command: Parser, needs_output: bool) -> None:
@@ -84,9 +93,13 @@ def advise(add: Add) -> None:
         "model.gguf --ram 16GB --vram 8GB",
     )
     command.add_argument("map", type=Path, metavar="MODEL", help="the model's GGUF; its header is enough")
-    command.add_argument("--ram", required=True, metavar="SIZE", help="the RAM that is free for it, such as 16GB")
+    command.add_argument(
+        "--ram", required=True, metavar="SIZE", help="the RAM that is free for it, such as 16GB"
+    )
     command.add_argument("--vram", metavar="SIZE", help="the same on the GPU")
-    command.add_argument("--data", dest="trace", type=Path, metavar="DATA", help=f"{DATA}, for a better prediction")
+    command.add_argument(
+        "--data", dest="trace", type=Path, metavar="DATA", help=f"{DATA}, for a better prediction"
+    )
     command.add_argument("-c", "--context", metavar="N", help="the tokens of context; by default 8192")
     command.add_argument("--kv-type", metavar="TYPE", help="the KV cache's type; by default f16")
     add_speeds(command)
@@ -131,7 +144,9 @@ def report(add: Add) -> None:
     add_output(command, "page")
     add_narrowing(command)
     command.add_argument("--baseline", type=Path, metavar="DATA", help="another run to compare with")
-    command.add_argument("--detail", metavar="N", help="the tokens that can be stepped through; by default 300")
+    command.add_argument(
+        "--detail", metavar="N", help="the tokens that can be stepped through; by default 300"
+    )
     add_speeds(command)
     command.set_defaults(run=answers.report)
 
@@ -157,9 +172,13 @@ def run(add: Add) -> None:
         f"Runs a llama.cpp program with hints and locks for the kernel. The text stays the same.\n{LINKING}",
         "--pin plan.csv --prefetch -- llama-server -m model.gguf --no-repack",
     )
-    command.usage = "tensor-trace run [--pin PLAN] [--prefetch] [-o FOLDER [--text] [--ops]] -- PROGRAM [ARGUMENT ...]"
+    command.usage = (
+        "tensor-trace run [--pin PLAN] [--prefetch] [-o FOLDER [--text] [--ops]] -- PROGRAM [ARGUMENT ...]"
+    )
     command.add_argument("--pin", type=Path, metavar="PLAN", help="lock the ranges of a plan in RAM")
-    command.add_argument("--prefetch", action="store_true", help="read each layer's chosen experts at once, and no others")
+    command.add_argument(
+        "--prefetch", action="store_true", help="read each layer's chosen experts at once, and no others"
+    )
     add_launch_options(command, needs_output=False)
 
 
@@ -181,8 +200,12 @@ def plot(add: Add) -> None:
     for name in ("title", "x-label", "y-label"):
         command.add_argument(f"--{name}", metavar="TEXT", help="in place of the usual one")
     command.add_argument("--real-text", action="store_true", help="keep an SVG's text as text, for editing")
-    command.add_argument("--overlaid", action="store_true", help="draw the runs' curves as one mean, in a band")
-    command.add_argument("--scale", choices=["share", "even"], help="colour experts by their share, or against an even one")
+    command.add_argument(
+        "--overlaid", action="store_true", help="draw the runs' curves as one mean, in a band"
+    )
+    command.add_argument(
+        "--scale", choices=["share", "even"], help="colour experts by their share, or against an even one"
+    )
     command.add_argument("--by-heat", action="store_true", help="put each layer's hottest experts first")
     command.set_defaults(run=answers.plot)
 
@@ -195,7 +218,9 @@ def sql(add: Add) -> None:
         "To find a macro, try: tensor-trace sql \"SELECT name, example FROM tt.help('cache')\"",
         "\"FROM tt.expert_hotness('chats') LIMIT 10\"",
     )
-    command.add_argument("query", metavar="QUERY", help="the statements, or - to read them from standard input")
+    command.add_argument(
+        "query", metavar="QUERY", help="the statements, or - to read them from standard input"
+    )
     add_styles(command)
     command.set_defaults(run=answers.sql)
 

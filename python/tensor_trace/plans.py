@@ -11,7 +11,14 @@ def write(arguments: argparse.Namespace) -> None:
     output: Path = arguments.output
     if output.exists() and output.suffix != ".csv":
         raise Refusal(f"{output} exists and is no .csv; name another output")
-    plan = call("pin_plan", pool=True, trace=arguments.trace, map=arguments.map, budget_bytes=arguments.ram, dense_first=True)
+    plan = call(
+        "pin_plan",
+        pool=True,
+        trace=arguments.trace,
+        map=arguments.map,
+        budget_bytes=arguments.ram,
+        dense_first=True,
+    )
     sql = f"""CREATE TABLE plan AS {plan};
         SELECT CASE WHEN count(*) = 0 THEN error('nothing fits; give --ram a size with a unit, such as 6GB') END FROM plan;
         COPY (SELECT shard, offset_start, offset_end, size_bytes, shard_end FROM plan) TO {literal(output)} (FORMAT csv);

@@ -16,7 +16,11 @@ NUMBERS = (int, float, Decimal)
 
 def show(result: Result, style: str, is_prose: bool = False) -> None:
     if style == "json":
-        json.dump([dict(zip(result.columns, map(plain, row), strict=True)) for row in result.rows], sys.stdout, indent=1)
+        json.dump(
+            [dict(zip(result.columns, map(plain, row), strict=True)) for row in result.rows],
+            sys.stdout,
+            indent=1,
+        )
         print()
     elif style == "csv":
         csv.writer(sys.stdout, lineterminator="\n").writerows([result.columns, *result.rows])
@@ -81,4 +85,12 @@ def show_prose(result: Result) -> None:
         if topic in ("command", "flags"):
             print(label + cell(text))
         else:
-            print(textwrap.fill(cell(text), max(width, 40), initial_indent=label, subsequent_indent=" " * 9, break_on_hyphens=False))
+            print(
+                textwrap.fill(
+                    cell(text),
+                    max(width, 40),
+                    initial_indent=label,
+                    subsequent_indent=" " * 9,
+                    break_on_hyphens=False,
+                )
+            )

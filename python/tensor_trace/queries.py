@@ -42,13 +42,24 @@ def query(sql: str, doing: str = "Working", is_users: bool = False) -> Result:
 
     parts = (SpinnerColumn(), doing, TimeElapsedColumn())
     try:
-        with connect() as db, Progress(*parts, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        with (
+            connect() as db,
+            Progress(
+                *parts, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+            ) as progress,
+        ):
             progress.add_task(doing)
             db.execute(sql)
-            return Result([column[0] for column in db.description], db.fetchall()) if db.description else Result([], [])
+            return (
+                Result([column[0] for column in db.description], db.fetchall())
+                if db.description
+                else Result([], [])
+            )
     except duckdb.Error as error:
         message = str(error).removeprefix("Invalid Input Error: ")
-        raise Refusal(message if is_users else message.splitlines()[0].replace("with tt.pool", "with --pool")) from None
+        raise Refusal(
+            message if is_users else message.splitlines()[0].replace("with tt.pool", "with --pool")
+        ) from None
     except RuntimeError as error:
         # This is how DuckDB passes on a Ctrl-C.
         raise (error.__cause__ or error) from None

@@ -36,7 +36,10 @@ def tab(browser):
     page, complaints = browser.new_page(), []
     for event in ("console", "pageerror", "dialog"):
         page.on(event, lambda complaint: complaints.append(str(complaint)))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or complaints.append(request))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "data:", "blob:")) or complaints.append(request),
+    )
     return page, complaints
 
 

@@ -16,7 +16,12 @@ SPEEDS = ", disk_speed := '1 MB/s', resident_speed := 1000"
 def test_it_opens_with_the_answer(report):
     page = report(ROOT / "sample/granite.bin.zst", ROOT / "sample/granite.memory-map.json")
     assert sections(page) == ALL
-    assert page.evaluate("[...summary.querySelectorAll(':scope > p')].map((p) => p.className)")[:4] == ["checks", "speed", "ram", "next"]
+    assert page.evaluate("[...summary.querySelectorAll(':scope > p')].map((p) => p.className)")[:4] == [
+        "checks",
+        "speed",
+        "ram",
+        "next",
+    ]
     expect(page.locator("#summary .ram")).to_contain_text("GB of RAM is enough")
     expect(page.locator("#summary code")).to_be_in_viewport()
     expect(page.locator("#summary code")).to_contain_text("tensor-trace run --prefetch")
@@ -73,7 +78,9 @@ def test_a_baseline_is_judged_by_its_generation_alone(report, here):
         op.timestamp = op.timestamp // 2 - (10**9 - 1 if entry < 16 else 0)
     (here / "fast.bin").write_bytes(small.encode(ops))
     page = report("other.bin", baseline="fast.bin")
-    expect(page.locator(".verdict")).to_have_text("The baseline, fast.bin, generates 100% faster: 20,000 tokens a second against 10,000.")
+    expect(page.locator(".verdict")).to_have_text(
+        "The baseline, fast.bin, generates 100% faster: 20,000 tokens a second against 10,000."
+    )
     assert list(download(page, "baseline")[0].values()) == ["0", "3", "0%", "100%"]
     expect(page.locator("#heatmap canvas, #experts canvas")).to_have_count(4)
 
@@ -94,10 +101,14 @@ def test_a_layer_names_its_slowest_ops_and_its_statistics(report, here):
     (here / "slow.bin").write_bytes(small.encode(ops))
     page = report("slow.bin")
     page.click("#layers summary:has-text('Layer 1: 0.056 ms, most in ffn_moe_down-1')")
-    expect(page.locator("#layers details[open] tr").nth(1).locator("td")).to_have_text(["ffn_moe_down-1", "MUL_MAT_ID", "4", "0.032"])
+    expect(page.locator("#layers details[open] tr").nth(1).locator("td")).to_have_text(
+        ["ffn_moe_down-1", "MUL_MAT_ID", "4", "0.032"]
+    )
     page = report("recorded.bin")
     page.click("#layers summary:has-text('first NaN')")
-    expect(page.locator("#layers details[open] tr:has-text('first_nan_op')")).to_contain_text("ffn_moe_down-1")
+    expect(page.locator("#layers details[open] tr:has-text('first_nan_op')")).to_contain_text(
+        "ffn_moe_down-1"
+    )
 
 
 def test_a_large_split_model_shows_structure_in_the_legends_colours(report, here):
@@ -106,9 +117,15 @@ def test_a_large_split_model_shows_structure_in_the_legends_colours(report, here
     expect(page.locator("#heatmap")).to_contain_text("GB in 3 shards")
     expect(page.locator("main")).to_contain_text("holds 20 tokens of 100 in detail")
     stops = page.evaluate("document.querySelector('.ramp').style.background.match(/\\d+/g).map(Number)")
-    ramp = np.array([np.interp(np.linspace(0, 8, 999), range(9), stops[channel::3]) for channel in range(3)]).T
+    ramp = np.array(
+        [np.interp(np.linspace(0, 8, 999), range(9), stops[channel::3]) for channel in range(3)]
+    ).T
     for section, left, height in [("heatmap", 200, 16), ("experts", 24, 400)]:
-        drawn = [pixel for pixel in colours(page.locator(f"#{section} canvas"), left, height) if len(set(pixel)) > 1]
+        drawn = [
+            pixel
+            for pixel in colours(page.locator(f"#{section} canvas"), left, height)
+            if len(set(pixel)) > 1
+        ]
         distances = np.abs(ramp[:, None] - drawn).max(axis=2)
         assert distances.min(axis=0).max() < 3, section
         assert np.ptp(distances.argmin(axis=0)) > 600, section
@@ -129,7 +146,9 @@ def test_hostile_names_stay_text(report, db, here):
 
 def test_in_a_hidden_frame_it_waits_for_a_width(report, here):
     page = report()
-    (here / "outer.html").write_text("<!doctype html><meta charset=utf-8><iframe src=report.html style='width: 0; border: 0'></iframe>")
+    (here / "outer.html").write_text(
+        "<!doctype html><meta charset=utf-8><iframe src=report.html style='width: 0; border: 0'></iframe>"
+    )
     page.goto((here / "outer.html").as_uri())
     inner = page.frame_locator("iframe")
     expect(inner.locator("body")).to_have_attribute("aria-busy", "false")

@@ -19,12 +19,24 @@ def test_scrubbing_and_filtering_drive_every_export(report):
     listed = download(page, "ops")
     assert [op["entry_id"] for op in listed] == ["58", "60", "74", "76", "90", "92"]
     assert [listed[0][key] for key in ("bytes_read", "start_ms", "duration_us")] == ["400", "0.31", "1"]
-    heat = {row["tensor_name"]: (row["selected_accesses"], row["run_accesses"]) for row in download(page, "heatmap")}
+    heat = {
+        row["tensor_name"]: (row["selected_accesses"], row["run_accesses"])
+        for row in download(page, "heatmap")
+    }
     assert (heat["blk.1.ffn_up_exps.weight[3]"], heat["output.weight"]) == (("1", "2"), ("0", "4"))
-    assert [(row["expert_id"], row["token_count"]) for row in download(page, "experts")] == [("0", "1"), ("1", "1"), ("2", "3"), ("3", "1")]
+    assert [(row["expert_id"], row["token_count"]) for row in download(page, "experts")] == [
+        ("0", "1"),
+        ("1", "1"),
+        ("2", "3"),
+        ("3", "1"),
+    ]
     page.fill("#search", "DOWN")
-    assert download(page, "flame") == [{"stack": "decode;layer 1;MUL_MAT_ID;blk.1.ffn_down_exps.weight", "ns": "3000"}]
-    assert [(row["dst_name"], row["total_ms"]) for row in download(page, "layers")] == [("ffn_moe_down-1", "0.003")]
+    assert download(page, "flame") == [
+        {"stack": "decode;layer 1;MUL_MAT_ID;blk.1.ffn_down_exps.weight", "ns": "3000"}
+    ]
+    assert [(row["dst_name"], row["total_ms"]) for row in download(page, "layers")] == [
+        ("ffn_moe_down-1", "0.003")
+    ]
 
 
 @pytest.mark.parametrize("trace", ["small.bin", ROOT / "sample/chats"], ids=["ops", "routing"])
@@ -34,15 +46,22 @@ def test_the_sql_beside_each_view_gives_its_numbers(report, db, trace):
     page.fill("#to", "5")
     page.fill("#moment", "30")
     counts = {(row[1], row[2]): row[3] for row in rows(db, sql_of(page, "experts"))}
-    assert {(int(row["layer_id"]), int(row["expert_id"])): int(row["token_count"]) for row in download(page, "experts")} == counts
+    assert {
+        (int(row["layer_id"]), int(row["expert_id"])): int(row["token_count"])
+        for row in download(page, "experts")
+    } == counts
     accesses = [row[7] for row in rows(db, sql_of(page, "heatmap")) if row[6] is not None]
-    assert [int(row["selected_accesses"]) for row in download(page, "heatmap") if row["expert_id"]] == accesses
+    assert [
+        int(row["selected_accesses"]) for row in download(page, "heatmap") if row["expert_id"]
+    ] == accesses
     layer, expert = max(counts, key=counts.get)
     page.evaluate(f"location.hash = 'expert={layer}:{expert}'")
     expect(page.locator("#status")).to_contain_text(f"expert {expert} of layer {layer}")
     assert len(download(page, "ops")) == len(rows(db, sql_of(page, "ops"))) > 0
     simulated = [(row[1], row[2], row[5]) for row in rows(db, sql_of(page, "caches"))]
-    assert [(row["policy"], int(row["slots"]), float(row["hit_rate"])) for row in download(page, "caches")] == simulated
+    assert [
+        (row["policy"], int(row["slots"]), float(row["hit_rate"])) for row in download(page, "caches")
+    ] == simulated
 
 
 @pytest.mark.parametrize("width", [1300, 390])
@@ -55,7 +74,9 @@ def test_a_click_shows_its_result_and_one_control_clears_it(report, width):
     expect(status).to_have_text("3 ops: 4 passes, blk.0.ffn_up_exps.weight[1].")
     expect(status).to_be_in_viewport()
     page.locator("#rows .op").first.click(position={"x": 30, "y": 9})
-    expect(status).to_contain_text("until MUL_MAT_ID ffn_moe_up-0 (experts 0, 1), which reads blk.0.ffn_up_exps.weight")
+    expect(status).to_contain_text(
+        "until MUL_MAT_ID ffn_moe_up-0 (experts 0, 1), which reads blk.0.ffn_up_exps.weight"
+    )
     expect(status).to_be_in_viewport()
     expect(heatmap).to_contain_text("Marked: blk.0.ffn_up_exps.weight[0]")
     page.fill("#from", "4")
@@ -145,7 +166,9 @@ def test_the_wheel_scrolls_the_page_and_zooms_only_with_ctrl(report):
     page.mouse.up()
     expect(heatmap).to_contain_text("2 kB of 6 kB, from byte 2,200")
     expect(page.locator("#status")).to_have_text(NOTHING)
-    canvas.evaluate("(canvas) => canvas.dispatchEvent(new WheelEvent('wheel', { ctrlKey: true, deltaY: 900 }))")
+    canvas.evaluate(
+        "(canvas) => canvas.dispatchEvent(new WheelEvent('wheel', { ctrlKey: true, deltaY: 900 }))"
+    )
     expect(heatmap).to_contain_text("6 kB of 6 kB")
 
 
@@ -155,7 +178,9 @@ def test_the_flame_graph_searches_zooms_and_resets(report):
     # Of a pass's 15 timed ops, 4 are such.
     expect(page.locator("#matched")).to_have_text("26.7% of the time matches.")
     page.locator("#flame canvas").click(position={"x": 30, "y": 55})
-    expect(page.locator("#matched")).to_contain_text("Zoomed to all \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} decode")
+    expect(page.locator("#matched")).to_contain_text(
+        "Zoomed to all \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} decode"
+    )
     page.keyboard.press("Escape")
     expect(page.locator("#matched")).to_have_text("")
     expect(page.locator("#flame-search")).to_have_value("")

@@ -20,3 +20,10 @@ def watcher(tmp_path_factory):
     library, headers = tmp_path_factory.mktemp("watch") / "watch.so", Path(os.environ["LLAMA"], "include")
     llama.compile_c(Path(__file__).with_name("watch.c"), library, "-shared", "-fPIC", f"-I{headers}")
     return {"LD_PRELOAD": str(library)}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def whole_output(tmp_path_factory):
+    library = tmp_path_factory.mktemp("drain") / "drain_log.so"
+    llama.compile_c(Path(__file__).with_name("drain_log.c"), library, "-shared", "-fPIC")
+    os.environ["DRAIN_LOG"] = str(library)

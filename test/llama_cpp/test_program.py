@@ -29,7 +29,7 @@ def test_the_output_and_the_users_callback_are_as_without_us(db, watcher, flags)
 
 def test_status_signals_and_input_are_the_programs():
     run(recorded("sh", "-c", "exit 7"), status=7)
-    run(recorded("sh", "-c", "kill -HUP $$"), status=-signal.SIGHUP)
+    run(recorded("sh", "-c", "kill -USR1 $$"), status=-signal.SIGUSR1)
     own = [
         "sh",
         "-c",

@@ -23,7 +23,11 @@ ARGUMENTS = {
     "stacks": "'small.bin'",
 }
 
-NEEDED_TOO = {"tt.report": ["'map.json'"], "tt.summary": ["'map.json'"], "tt.predict_speed": ["[3000]", "'1 GB/s'", "10"]}
+NEEDED_TOO = {
+    "tt.report": ["'map.json'"],
+    "tt.summary": ["'map.json'"],
+    "tt.predict_speed": ["[3000]", "'1 GB/s'", "10"],
+}
 
 
 def parameters(signature):

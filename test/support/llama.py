@@ -28,12 +28,14 @@ def recorded(*command, flags=(), output="chats"):
 
 
 def run(command, status=0, env=None, **options):
+    env = ENVIRONMENT | (env or {})
+    env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {os.environ['DRAIN_LOG']}"
     done = subprocess.run(
         list(map(str, command)),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=300,
-        env=ENVIRONMENT | (env or {}),
+        env=env,
         **options,
     )
     done.stderr = done.stderr.decode(errors="replace")
