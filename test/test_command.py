@@ -8,6 +8,7 @@ import pty
 import re
 import signal
 import subprocess
+from functools import partial
 
 import duckdb
 import pytest
@@ -101,11 +102,23 @@ def test_an_error_is_one_line_with_its_cure(here, arguments, message):
 def test_long_work_shows_progress_and_ends_at_ctrl_c():
     ours, terminal = pty.openpty()
     endless = [*COMMAND, "sql", "SELECT sum(range) FROM range(1000000000000000)"]
-    with subprocess.Popen(endless, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}) as process:
+    # A shell's background job inherits Ctrl-C as ignored.
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen(endless, stderr=terminal, env=ENVIRONMENT | {"TERM": "xterm"}, preexec_fn=hear)
+    try:
         os.close(terminal)
         shown = b""
         while b"0:00:01" not in shown:
             shown += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
+    finally:
+        process.kill()
     assert b"Traceback" not in os.read(ours, 65536)
+
+
+def test_the_manual_shows_real_output():
+    call, shown = re.search(
+        r"\$ tensor-trace (.*?)\n(.*?)```", (ROOT / "docs/command.md").read_text(), re.DOTALL
+    ).groups()
+    assert command(*call.split(), cwd=ROOT).split() == shown.split()

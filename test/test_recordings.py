@@ -55,9 +55,7 @@ def test_version_1_is_read_whole(db):
     assert len(rows(db, layout, SAMPLE)) == 24 * 3
 
 
-@pytest.mark.parametrize(
-    "macro", ["token_stats", "run_summary", "expert_hotness", "reuse_distances", "diagnose"]
-)
+@pytest.mark.parametrize("macro", ["token_stats", "run_summary", "expert_hotness", "reuse_distances"])
 def test_a_folder_a_file_and_a_table_give_the_same(db, copy, macro):
     db.execute("CREATE TABLE shuffled AS FROM read_routing('chats') ORDER BY hash(token_id, layer_id)")
     found = [

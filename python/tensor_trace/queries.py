@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,26 +41,26 @@ def query(sql: str, doing: str = "Working", is_users: bool = False) -> Result:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
+    def work(db: duckdb.DuckDBPyConnection) -> Result:
+        db.execute(sql)
+        return (
+            Result([column[0] for column in db.description], db.fetchall())
+            if db.description
+            else Result([], [])
+        )
+
     parts = (SpinnerColumn(), doing, TimeElapsedColumn())
+    progress = Progress(*parts, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     try:
-        with (
-            connect() as db,
-            Progress(
-                *parts, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-            ) as progress,
-        ):
+        # DuckDB may keep the thread that it runs on from hearing a Ctrl-C.
+        with connect() as db, ThreadPoolExecutor(1) as worker, progress:
             progress.add_task(doing)
-            db.execute(sql)
-            return (
-                Result([column[0] for column in db.description], db.fetchall())
-                if db.description
-                else Result([], [])
-            )
+            try:
+                return worker.submit(work, db).result()
+            finally:
+                db.interrupt()
     except duckdb.Error as error:
         message = str(error).removeprefix("Invalid Input Error: ")
         raise Refusal(
             message if is_users else message.splitlines()[0].replace("with tt.pool", "with --pool")
         ) from None
-    except RuntimeError as error:
-        # This is how DuckDB passes on a Ctrl-C.
-        raise (error.__cause__ or error) from None

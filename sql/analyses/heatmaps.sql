@@ -3,8 +3,8 @@
 
 -- One row per map row, cold ones too, in the order of the model's file.
 -- - run VARCHAR: as in `read_tensor_trace`.
--- - tensor_name VARCHAR, shard INTEGER, offset_start BIGINT, size_bytes BIGINT, layer_id SMALLINT, expert_id SMALLINT:
---   the map row's.
+-- - tensor_name VARCHAR, shard INTEGER, offset_start BIGINT, size_bytes BIGINT, layer_id SMALLINT, expert_id SMALLINT: the
+--   map row's.
 -- - access_count BIGINT: its rows in `tt.weight_accesses`.
 -- - token_count BIGINT: the passes that read it.
 -- - bytes_read BIGINT: over all accesses.

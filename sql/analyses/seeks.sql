@@ -8,8 +8,8 @@ SELECT *, offset_start - lag(offset_end) OVER (PARTITION BY run_number, pass_id,
 FROM tt.main._reads(trace, ranges, passes);
 
 -- One row per access, with the jump in the model's file that leads to it.
--- - run, entry_id, pass_id, token_id, layer_id, tensor_name, expert_id, shard, offset_start,
---   offset_end, bytes_read: as in `tt.weight_accesses`.
+-- - run VARCHAR, entry_id BIGINT, pass_id INTEGER, token_id INTEGER, layer_id SMALLINT, tensor_name VARCHAR,
+--   expert_id SMALLINT, shard INTEGER, offset_start BIGINT, offset_end BIGINT, bytes_read BIGINT: as in `tt.weight_accesses`.
 -- - seek_bytes BIGINT: its start minus the end of the access before it in the same pass and shard; NULL for the first,
 --   and negative for a jump back.
 -- - experts_complete BOOLEAN: false where the op read more than it logged.
@@ -107,8 +107,8 @@ ORDER BY run ASC, part ASC, layer_id ASC, from_layer_id ASC;
 -- The map as it would be with whole tensors stored in one file in order of first use, each at a
 -- multiple of `alignment`, and the unused ones last. As a view or CTE it is any macro's `map`. It
 -- takes one run.
--- - tensor_name, offset_start, offset_end, size_bytes, layer_id, component, category, expert_id,
---   base_name, shape, ggml_type, shard: as in `read_memory_map`.
+-- - tensor_name VARCHAR, offset_start BIGINT, offset_end BIGINT, size_bytes BIGINT, layer_id SMALLINT, component VARCHAR,
+--   category VARCHAR, expert_id SMALLINT, base_name VARCHAR, shape BIGINT[], ggml_type VARCHAR, shard INTEGER: as in `read_memory_map`.
 -- - traced_offset BIGINT: where the row really is, by which macros still recognise cut names.
 -- Example: FROM tt.execution_order_map('tensor_trace.bin', 'model.gguf') LIMIT 10
 CREATE MACRO tt.main.execution_order_map(trace, map, alignment := 32, passes := NULL) AS TABLE

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from bench import shapes
 from support import logs, small
 from support.host import ROOT, rows
-from support.pages import colours, download, sections, sql_of
+from support.pages import colours, download, retype, sections, sql_of
 
 ALL = ["summary", "ram", "experts", "heatmap", "ops", "flame", "layers", "caches"]
 SPEEDS = ", disk_speed := '1 MB/s', resident_speed := 1000"
@@ -35,11 +35,11 @@ def test_the_reader_sets_ram_and_speeds(report):
     canvas = page.locator("#ram canvas").first
     canvas.click(position={"x": 60, "y": 100})
     expect(page.locator("#tooltip")).to_contain_text("Belady: a bound that no real cache reaches: 1.3 kB")
-    page.fill("#ram-size", "99")
+    retype(page, "#ram-size", "99")
     expect(stock).to_have_text(["llama.cpp as it is", "909", "100 B"])
-    page.fill("#disk-speed", "0.0001")
+    retype(page, "#disk-speed", "0.0001")
     expect(stock.nth(1)).to_have_text("500")
-    page.fill("#ram-size", "0.1")
+    retype(page, "#ram-size", "0.1")
     expect(page.locator("#predicted")).to_contain_text("not even the weights that every token reads")
 
 

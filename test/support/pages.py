@@ -29,3 +29,9 @@ def colours(canvas, left, height):
     """Of its pixels from `left` on, down to `height`."""
     read = "(canvas, [left, height]) => [...new Set(new Uint32Array(canvas.getContext('2d').getImageData(left, 0, canvas.width - left, height).data.buffer))]"
     return [tuple(pixel.to_bytes(4, "little")[:3]) for pixel in canvas.evaluate(read, [left, height])]
+
+
+def retype(page, field, text):
+    """In Firefox, `fill` adds to the number that is there."""
+    page.press(field, "Control+a")
+    page.keyboard.type(text)

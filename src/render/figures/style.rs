@@ -101,7 +101,7 @@ fn choice(
     let found = known.iter().copied().find(|known| known.eq_ignore_ascii_case(given));
     found.map(Some).ok_or_else(|| {
         let hint = if given.contains('.') {
-            ". If that is a map, this macro takes none in that place"
+            ". If that is a map, leave it out: this macro takes none in that place"
         } else {
             ""
         };
