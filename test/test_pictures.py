@@ -171,6 +171,18 @@ def test_the_report_takes_one_run(db, here):
         rows(db, "FROM tt.report(['small.bin', 'other.bin'], 'map.json')")
 
 
+@pytest.mark.parametrize("trace", ["small.bin", "own"])
+def test_a_baseline_may_be_a_view(db, here, trace):
+    def before(baseline):
+        page = one(db, "FROM tt.report(?, 'map.json', baseline := ?)", trace, baseline).decode()
+        return json.JSONDecoder().raw_decode(page.split('"before":')[1])[0]
+
+    db.execute("CREATE OR REPLACE TEMP VIEW own AS FROM read_tensor_trace('small.bin')")
+    db.execute("CREATE OR REPLACE TEMP VIEW early AS FROM read_tensor_trace('small.bin') WHERE pass_id < 3")
+    db.execute("COPY early TO 'early.parquet'")
+    assert before("early")["heat"] == before("early.parquet")["heat"] != before("small.bin")["heat"]
+
+
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])
 def test_a_profile_may_have_any_line_ending(db, here, ending):
     (here / "perf.txt").write_bytes(small.PERF_SCRIPT.replace("\n", ending).encode())

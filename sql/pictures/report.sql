@@ -15,7 +15,9 @@ SELECT
 
 -- The same with the findings and timing of the run to compare with.
 CREATE MACRO tt.main._report_baseline(baseline, map, ranges, passes) AS TABLE
-WITH _tt_found AS MATERIALIZED (FROM tt.main._findings({'baseline': baseline}, ranges, map IS NOT NULL))
+-- What is called below takes the baseline for its trace, and so looks for a table under that name.
+WITH _tt_given_trace AS (FROM _tt_given_baseline),
+_tt_found AS MATERIALIZED (FROM tt.main._findings({'baseline': baseline}, ranges, map IS NOT NULL))
 SELECT
     *,
     (SELECT min(run) FROM _tt_found HAVING tt.main._is_one_run(count(DISTINCT run), 'baseline')) AS run,
