@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tensor_trace.errors import Refusal
 from tensor_trace.printing import show
-from tensor_trace.queries import call, query
+from tensor_trace.queries import call, model, needed_model, query
 
 FIGURE_ENDINGS = [".svg", ".png", ".pdf"]
 STYLE = ["width", "height", "font_size", "title", "x_label", "y_label", "real_text"]
@@ -62,8 +62,8 @@ def plot(arguments: Namespace) -> None:
         if getattr(arguments, name) and name not in own:
             takers = " and ".join(figure for figure, names in FIGURES.items() if name in names)
             raise Refusal(f"--{name.replace('_', '-')} is for {takers}")
-    if arguments.figure == "heatmap" and not arguments.map:
-        raise Refusal("a heatmap shows the model's file; name the model after the data")
+    if "map" in own:
+        arguments.map = needed_model(arguments) if arguments.figure == "heatmap" else model(arguments)
     figure = of_data(f"plot_{arguments.figure}", arguments, *STYLE, *own, format=arguments.output.suffix[1:])
     save(figure, arguments.output, FIGURE_ENDINGS)
 

@@ -156,10 +156,9 @@ def plan(add: Add) -> None:
         "plan",
         "choose what to lock in RAM",
         "Writes the ranges of a model to lock in RAM: the dense weights, and then the hottest experts.",
-        "chats model.gguf --ram 6GB -o plan.csv",
+        "chats --ram 6GB -o plan.csv",
     )
-    command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
-    command.add_argument("map", type=Path, metavar="MODEL", help="the model's GGUF")
+    add_data(command)
     command.add_argument("--ram", required=True, metavar="SIZE", help="the most to lock, such as 6GB")
     add_output(command, "CSV")
     command.set_defaults(run=plans.write)
@@ -187,11 +186,10 @@ def plot(add: Add) -> None:
         "plot",
         "draw a figure as SVG, PNG or PDF",
         "Draws a figure, with a panel for each run. A heatmap needs the model, and with it a cache's size is in bytes.",
-        "cache chats model.gguf -o cache.pdf --width 3.3in --font-size 8",
+        "cache chats -o cache.pdf --width 3.3in --font-size 8",
     )
     command.add_argument("figure", choices=answers.FIGURES, help="which figure")
-    command.add_argument("trace", type=Path, metavar="DATA", help=DATA)
-    command.add_argument("map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}, or a recording")
+    add_data(command)
     add_output(command, ".svg, .png or .pdf")
     add_narrowing(command)
     for side in ("width", "height"):

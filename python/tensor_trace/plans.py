@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tensor_trace.errors import Refusal
-from tensor_trace.queries import call, literal, query
+from tensor_trace.queries import call, literal, needed_model, query
 
 
 def write(arguments: argparse.Namespace) -> None:
@@ -15,7 +15,7 @@ def write(arguments: argparse.Namespace) -> None:
         "pin_plan",
         pool=True,
         trace=arguments.trace,
-        map=arguments.map,
+        map=needed_model(arguments),
         budget_bytes=arguments.ram,
         dense_first=True,
     )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,3 +65,17 @@ def query(sql: str, doing: str = "Working", is_users: bool = False) -> Result:
         raise Refusal(
             message if is_users else message.splitlines()[0].replace("with tt.pool", "with --pool")
         ) from None
+
+
+def model(arguments: Namespace) -> Path | None:
+    """The one that was named, or else the layout that a recording holds."""
+    if arguments.map:
+        return Path(arguments.map)
+    ((own,),) = query(f"SELECT _tt_about({literal(arguments.trace)})[1].own_map").rows
+    return None if own is None else Path(own)
+
+
+def needed_model(arguments: Namespace) -> Path:
+    if found := model(arguments):
+        return found
+    raise Refusal(f"there is no recording at {arguments.trace}; after other data, name the model's GGUF too")

@@ -49,7 +49,7 @@ _tt_rooms AS (
         host_dense AS dense_bytes, greatest(host_bytes, 0) + gpu_dense AS dense_room, greatest(host_bytes, host_dense) + gpu_experts AS weight_bytes
     FROM _tt_placed
 ),
-_tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, '_tt_map', NULL)),
+_tt_typical AS (FROM tt.main._typical_histories(trace, map, '_tt_map', NULL)),
 _tt_reads AS MATERIALIZED (
     SELECT change, setup, bool_and(experts_complete) AS is_complete, avg(
         disk_bytes_per_token + (greatest(all_dense_read / pass_count - dense_room, 0) - greatest(all_dense_read / pass_count - weight_bytes, 0)) * pass_count / token_total
@@ -75,7 +75,7 @@ _tt_cures AS (
             WHEN 'now prefetched' THEN if(fixed_bytes <= ram_bytes, 'the command below', NULL)
         END AS cure
         FROM _tt_reads, _tt_facts
-        WHERE bytes < 0.95 * stock_bytes)
+        WHERE bytes < least(0.95 * stock_bytes, stock_bytes - 1e5))
 ),
 _tt_rows AS (
     SELECT unnest(['fit', 'speed', 'help', 'flags', 'basis']) AS topic, unnest([
@@ -114,7 +114,7 @@ _tt_rows AS (
             -- Repacked weights are copies, which can't be read from the file again.
             if(is_quantized AND NOT fits, '--no-repack', NULL)),
         concat_ws(' ',
-            if(trace IS NULL, 'There is no trace, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace, as if one text ran at a time.'),
+            if(trace IS NULL, 'No trace or data was passed, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace, as if one text ran at a time.'),
             if(NOT is_complete, 'Some of its choices weren''t logged, so it may read more.', NULL),
             format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed.', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
             CASE
