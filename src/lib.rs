@@ -4,6 +4,7 @@
 //! these modules uses only those after it: `functions`, `host`, `render`, `simulation`, `model`,
 //! `formats`, `files`.
 
+mod ahead;
 pub mod error;
 pub mod files;
 pub mod formats;
@@ -12,6 +13,7 @@ mod host;
 pub mod model;
 pub mod render;
 pub mod simulation;
+pub mod task;
 #[cfg(test)]
 mod testing;
 

@@ -40,7 +40,7 @@ def test_help_lists_everything_public(db):
 def test_the_trace_is_scanned_once(db, here, name):
     plan = one(db, f"EXPLAIN (FORMAT json) {call(name, 'small.bin')}")[1]
     scans = re.findall(
-        f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_routing)"', plan, re.IGNORECASE
+        f'"Function": "({reader_of(name)}|_tt_folded_ops|_tt_scan_[a-z]+)"', plan, re.IGNORECASE
     )
     # A narrow scan for its times and one for its routing are quicker than a shared copy.
     assert len(scans) == (2 if name == "tt.run_summary" else 1)

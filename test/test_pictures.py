@@ -163,6 +163,8 @@ def test_perfetto(db, here):
     assert [passes[2][key] for key in ("name", "ts", "dur")] == ["decode 1", 200, 15]
     assert (ops[6]["ts"], ops[6]["dur"], ops[6]["args"]["dst_name"]) == (6, 1, small.HOSTILE)
     assert json.loads(one(db, "FROM tt.perfetto('empty.bin')"))["traceEvents"] == []
+    db.execute("COPY (FROM tt.perfetto('[so]*[lr].bin', in_parts := true)) TO 'parts.json' (FORMAT blob)")
+    assert (here / "parts.json").read_bytes() == one(db, "FROM tt.perfetto('[so]*[lr].bin')")
 
 
 def test_the_report_takes_one_run(db, here):

@@ -153,7 +153,11 @@ LEGACY = struct.pack("<ii", 1, 13) + b"output.weight" + struct.pack("<iif", 1, 1
     [
         (logs.npy(IDS)[:-8], "should have 1008 bytes, but the file ends after 1000"),
         (logs.npy(IDS) * 2, "more bytes follow"),
-        (logs.npy(IDS).replace(b"(21, 3, 2), }    ", b"(21000000, 3, 2)}"), "over the limit"),
+        (logs.npy(IDS).replace(b"(21, 3, 2), }    ", b"(21000000, 3, 2)}"), "the file ends after 1008"),
+        (
+            logs.npy(np.asfortranarray(IDS)).replace(b"(21, 3, 2), }    ", b"(21000000, 3, 2)}"),
+            "over the limit",
+        ),
         (logs.npy(IDS.astype(object)), "never unpickled"),
         (logs.npy(IDS.astype("f4")), "holds <f4"),
         (logs.npy(IDS[0]), "reshape it"),
@@ -164,7 +168,7 @@ LEGACY = struct.pack("<ii", 1, 13) + b"output.weight" + struct.pack("<iif", 1, 1
         (b'{"choices": [{"text": "x", "routed_experts": null}]}', "--enable-return-routed-experts"),
         (LEGACY, "no counts by expert"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_file_says_why(db, here, content, message):
     (here / "bad").write_bytes(content)

@@ -1,27 +1,31 @@
 //! Arrays, archives of them and responses, as far as a run's routing.
 #![no_main]
 
+use std::sync::Arc;
+
 use tensor_trace::files::Stream;
-use tensor_trace::formats::routing::{self, Options};
-use tensor_trace::model::routing::Counted;
-use tensor_trace::model::routing::of_arrays::{self, Layers};
+use tensor_trace::formats::routing::Options;
+use tensor_trace::model::routing::{Layers, Selection, of_arrays};
+use tensor_trace::task::Task;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for shape in [None, Some([3, 2])] {
-        let stream = Stream::new(Box::new(std::io::Cursor::new(bytes.to_vec())));
-        let Ok(sequences) =
-            routing::read("routing", stream, &Options { shape, ..Options::default() })
-        else {
-            continue;
-        };
-        if let Ok(routing) = of_arrays::routing("routing", &sequences, &Layers::From(255)) {
+        let (bytes, options) = (bytes.to_vec(), Options { shape, ..Options::default() });
+        let open = Arc::new(move || Ok(Stream::new(Box::new(std::io::Cursor::new(bytes.clone())))));
+        let run = Task::new(async {
+            of_arrays::run("routing", open, options, &Layers::From(255), &Selection::default())
+                .await
+        });
+        for part in
+            run.finish().and_then(|run| run.parts(true)).into_iter().flatten().map_while(Result::ok)
+        {
             assert!(
-                routing
+                part.routing
                     .decisions
                     .iter()
-                    .all(|decision| routing.ids(decision).iter().all(|id| *id >= 0))
+                    .flat_map(|decision| part.routing.ids(decision))
+                    .all(|id| *id >= 0)
             );
-            Counted::of(routing, None);
         }
     }
 });

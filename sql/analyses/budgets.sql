@@ -67,7 +67,7 @@ CREATE MACRO tt.main.ram_budget(
     disk_speed := NULL, resident_speed := NULL
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_requests AS MATERIALIZED (FROM tt.main._requests_of_reads(trace, '_tt_map', tt.main._replayed(passes, after_prompt))),
+_tt_histories AS (FROM tt.main._histories_of_reads(trace, '_tt_map', tt.main._replayed(passes, after_prompt))),
 _tt_pins AS (FROM tt.main._pins(pin, '_tt_map')),
 _tt_rooms AS (
     SELECT *, budget_bytes - overhead_bytes AS weight_bytes
@@ -90,8 +90,8 @@ SELECT
     wasted_bytes / token_total AS wasted_bytes_per_token,
     if(resident_speed IS NULL, NULL, 1000 * wait_saved / tt.main._disk_speed(disk_speed) / token_total) AS saved_ms_per_token,
     fold, mean_hit_rate, hit_rate_spread
-FROM tt.main._budget_simulation('_tt_requests', '_tt_map', '_tt_rooms', '_tt_pins', train, predictions, after_prompt, {
-    'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'folds': folds, 'prefetch': prefetch,
+FROM tt.main._budget_simulation('_tt_histories', '_tt_map', '_tt_rooms', '_tt_pins', train, predictions, {
+    'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'after_prompt': after_prompt, 'folds': folds, 'prefetch': prefetch,
     overlap_bytes: tt.main._disk_speed(disk_speed) / tt.main._token_speed(resident_speed, 'resident_speed')
 })
 WHERE tt.main._pins_fit(pinned_bytes, cache_size, budget_bytes)

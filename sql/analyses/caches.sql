@@ -22,24 +22,17 @@ CREATE MACRO tt.main.cache_simulation(
     trace, slots := NULL, policies := NULL, scope := 'global', passes := NULL, unit := 'slice', hold := false, after_prompt := false,
     train := NULL, folds := NULL, prefetch := NULL, predictions := NULL
 ) AS TABLE
-WITH _tt_requests AS MATERIALIZED (FROM tt.main._requests_of_routing(trace, '', tt.main._replayed(passes, after_prompt))),
-_tt_runs AS (
-    SELECT run, run_number, bool_and(experts_complete) AS is_complete
-    FROM _tt_requests
-    WHERE tt.main._require(len(_tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')) > 0, '')
-    GROUP BY run, run_number
-),
-_tt_outcomes AS (
+WITH _tt_histories AS (FROM tt.main._histories_of_routing(trace, '', tt.main._replayed(passes, after_prompt))),
+_tt_simulated AS (
     FROM tt.main._simulation(
-        '_tt_requests', 'tt.main._requests_of_routing', '',
-        if(slots IS NULL, NULL, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')), NULL, NULL, train, predictions,
+        '_tt_histories', 'tt.main._histories_of_routing', '',
+        if(slots IS NULL, NULL, _tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')), NULL, NULL, NULL, train, predictions,
         {'policies': policies, 'scope': scope, 'unit': unit, 'hold': hold, 'after_prompt': after_prompt, 'folds': folds, 'prefetch': prefetch})
+    WHERE accesses > 0 AND tt.main._require(len(_tt_amounts(if(slots IS NULL, ['1'], tt.main._list(slots)), 'slots')) > 0, '')
 )
 SELECT
-    run, policy, slot_count AS slots, accesses, hits, hits / accesses AS hit_rate, is_complete AS experts_complete,
+    run, policy, slot_count AS slots, accesses, hits, hits / accesses AS hit_rate, experts_complete,
     first_uses, hits / nullif(accesses - first_uses, 0) AS steady_hit_rate,
     recall, prefetch_hits, wasted_prefetches, fold, mean_hit_rate, hit_rate_spread
-FROM _tt_outcomes
-JOIN _tt_runs USING (run_number)
-WHERE accesses > 0
+FROM _tt_simulated
 ORDER BY run ASC, policy ASC, slot_count ASC;

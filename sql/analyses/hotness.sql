@@ -27,12 +27,13 @@ ORDER BY run ASC, layer_id ASC, token_count DESC, expert_id ASC;
 -- - experts_complete BOOLEAN: false where the counts are lower bounds.
 -- Example: FROM tt.expert_totals('tensor_trace.bin')
 CREATE MACRO tt.main.expert_totals(trace, passes := NULL) AS TABLE
+WITH _tt_chosen AS MATERIALIZED (SELECT run, layer_id, expert_id, token_count, id_tokens, experts_complete FROM tt.main._counts(trace, passes))
 SELECT
     run, expert_id,
     sum(c.token_count)::BIGINT AS selections,
-    nullif(_tt_count_distinct(list(token_numbers)), 0) AS token_count,
+    max(id_tokens) AS token_count,
     count(layer_id) AS layer_count,
     bool_and(bool_and(c.experts_complete)) OVER (PARTITION BY run) AS experts_complete
-FROM tt.main._counts(trace, passes) AS c
+FROM _tt_chosen AS c
 GROUP BY run, expert_id
 ORDER BY run ASC, selections DESC, expert_id ASC;

@@ -58,7 +58,8 @@ _tt_served AS MATERIALIZED (
         sum(if(part = 'experts', own_bytes, 0)) / nullif(expert_bytes, 0) AS own_expert_share,
         sum(if(part = 'experts', test_bytes, 0)) / (SELECT sum(bytes_read) FROM _tt_tested WHERE part = 'experts') AS test_expert_share
     FROM _tt_scored AS s
-    JOIN _tt_plan AS p ON p.run = s.for_run AND p.shard = s.shard AND p.offset_start <= s.offset_start AND s.offset_end <= p.offset_end
+    ASOF JOIN _tt_plan AS p ON p.run = s.for_run AND p.shard = s.shard AND p.offset_start <= s.offset_start
+    WHERE s.offset_end <= p.offset_end
     GROUP BY p.run, p.run_bytes, p.expert_bytes, p.is_complete, p.shard, p.offset_start, p.offset_end
 )
 SELECT

@@ -1,7 +1,6 @@
 -- Expert and cache research
 -- Needs: base/parameters, model/routing, model/counts
 
-
 -- The experts that are chosen for at least `min_share` of the tokens, the steadiest first.
 -- - run VARCHAR, layer_id SMALLINT, expert_id INTEGER, token_count BIGINT, token_share DOUBLE: as in
 --   `tt.expert_hotness`.
@@ -9,26 +8,14 @@
 -- - experts_complete BOOLEAN: false where the counts are lower bounds.
 -- Example: FROM tt.expert_stability('tensor_trace.bin', min_share := 0.5)
 CREATE MACRO tt.main.expert_stability(trace, min_share := 0.8, passes := NULL) AS TABLE
-WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),
-_tt_numbered AS (
-    SELECT *, token_number - row_number() OVER (PARTITION BY run, layer_id, expert_id ORDER BY token_number ASC) AS streak
-    FROM _tt_choices
+WITH _tt_chosen AS MATERIALIZED (
+    SELECT run, layer_id, expert_id, token_count, token_count / token_total AS token_share, longest_streak, experts_complete
+    FROM tt.main._view(trace, 'counts', passes)
     WHERE tt.main._require(TRY_CAST(min_share AS DOUBLE) BETWEEN 0 AND 1,
         'min_share must be from 0 to 1' || if(TRY_CAST(min_share AS DOUBLE) IS NULL, '. This macro takes no map', ''))
-),
-_tt_streaks AS (
-    SELECT run, layer_id, expert_id, token_total, streak, count(*) AS streak_length, bool_and(experts_complete) AS is_complete
-    FROM _tt_numbered
-    GROUP BY ALL
 )
-SELECT
-    run, layer_id, expert_id,
-    sum(streak_length)::BIGINT AS token_count,
-    token_count / token_total AS token_share,
-    max(streak_length) AS longest_streak,
-    bool_and(bool_and(is_complete)) OVER (PARTITION BY run, layer_id) AS experts_complete
-FROM _tt_streaks
-GROUP BY run, layer_id, expert_id, token_total
+SELECT * REPLACE (bool_and(experts_complete) OVER (PARTITION BY run, layer_id) AS experts_complete)
+FROM _tt_chosen
 QUALIFY token_share >= min_share::DOUBLE
 ORDER BY run ASC, token_count DESC, layer_id ASC, expert_id ASC;
 
@@ -44,17 +31,10 @@ ORDER BY run ASC, token_count DESC, layer_id ASC, expert_id ASC;
 -- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.routing_summary('tensor_trace.bin')
 CREATE MACRO tt.main.routing_summary(trace, passes := NULL) AS TABLE
-WITH _tt_experts AS (
-    SELECT
-        * RENAME (token_count AS chosen, experts_complete AS is_complete),
-        -- The tokens that chose it and follow one that did.
-        2 * token_count - _tt_count_distinct([token_numbers, list_transform(token_numbers, lambda number: number + 1)]) AS repeated,
-        token_count - opening_count AS repeatable
-    FROM tt.main._counts(trace, passes)
-)
+WITH _tt_experts AS (SELECT * RENAME (token_count AS chosen, experts_complete AS is_complete) FROM tt.main._counts(trace, passes))
 SELECT
     run, layer_id,
-    coalesce(nullif(_tt_count_distinct(list(token_numbers)), 0), max(token_total)) AS token_count,
+    max(layer_tokens) AS token_count,
     sum(chosen)::BIGINT AS selections,
     count(*) AS experts_seen,
     round(log2(sum(chosen)) - sum(chosen * log2(chosen)) / sum(chosen), 12) AS entropy_bits,
@@ -106,21 +86,10 @@ ORDER BY run ASC, layer_id ASC, expert_id ASC, transitions DESC, next_expert_id 
 -- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.reuse_distances('tensor_trace.bin') LIMIT 10
 CREATE MACRO tt.main.reuse_distances(trace, passes := NULL) AS TABLE
-WITH _tt_choices AS (SELECT *, unnest(expert_ids) AS expert_id FROM tt.main._routing(trace, passes) WHERE is_choice),
-_tt_reuses AS (
-    SELECT
-        run, experts_complete,
-        (token_number - lag(token_number) OVER (PARTITION BY run, sequence_id, layer_id, expert_id ORDER BY token_number ASC))::BIGINT
-            AS distance
-    FROM _tt_choices
-)
+WITH _tt_distances AS MATERIALIZED (FROM tt.main._view(trace, 'reuses', passes))
 SELECT
-    run, distance,
-    count(*) AS reuses,
-    sum(count(distance)) OVER (PARTITION BY run ORDER BY distance ASC) / sum(count(distance)) OVER whole_run AS cumulative_share,
-    bool_and(bool_and(s.experts_complete)) OVER whole_run AS experts_complete
-FROM _tt_reuses AS s
-GROUP BY run, distance
-WINDOW whole_run AS (PARTITION BY run)
-QUALIFY distance IS NOT NULL
+    run, distance, reuses,
+    sum(reuses) OVER (PARTITION BY run ORDER BY distance ASC) / sum(reuses) OVER (PARTITION BY run) AS cumulative_share,
+    experts_complete
+FROM _tt_distances
 ORDER BY run ASC, distance ASC;

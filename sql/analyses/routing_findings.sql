@@ -1,19 +1,10 @@
 -- Findings in routing and counts
 -- Needs: model/routing, analyses/op_findings
 
--- The rows of `diagnose` from the CTE named `choices`, and for each run some whose code is NULL.
-CREATE MACRO tt.main._findings_of_choices(choices, ranges, has_map) AS TABLE
-WITH _tt_layers AS MATERIALIZED (
-    SELECT
-        run, layer_id, coalesce(sum(chosen) FILTER (is_decode), sum(chosen)) AS choice_count, max(expert_id) + 1 AS experts, max(top_k) AS top_k,
-        bool_or(is_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
-        max(prompt_tokens) AS prompt_tokens, max(decode_tokens) AS decode_tokens,
-        sum(chosen) = count(DISTINCT expert_id) AS is_each_once,
-        min_by(expert_id, place, 128) FILTER (place IS NOT NULL) AS first_ids
-    FROM query_table(choices)
-    GROUP BY run, layer_id
-),
-_tt_model AS (SELECT layer_id, max(expert_id) + 1 AS model_experts FROM query_table(ranges) WHERE part = 'experts' GROUP BY layer_id),
+-- The rows of `diagnose` from the CTE named `seen`, which has a row for each layer, and for each run some
+-- whose code is NULL.
+CREATE MACRO tt.main._findings_of_layers(seen, ranges, has_map) AS TABLE
+WITH _tt_model AS (SELECT layer_id, max(expert_id) + 1 AS model_experts FROM query_table(ranges) WHERE part = 'experts' GROUP BY layer_id),
 _tt_runs AS (
     SELECT
         run, bool_or(has_decode) AS has_decode, bool_and(is_complete) AS is_complete, bool_and(knows_tokens) AS knows_tokens,
@@ -25,7 +16,7 @@ _tt_runs AS (
         -- By chance, an expert comes again within about the square root of their number.
         least(max(experts), ceil(4 * sqrt(max(experts))), 128)::BIGINT AS telling,
         list(first_ids) AS starts, max(top_k) AS top_k
-    FROM _tt_layers
+    FROM query_table(seen)
     GROUP BY run
 ),
 _tt_facts AS (
@@ -66,20 +57,13 @@ FROM _tt_facts;
 
 -- The same from routing.
 CREATE MACRO tt.main._findings_of_routing(trace, ranges, has_map) AS TABLE
-WITH _tt_routed AS MATERIALIZED (FROM tt.main._routing(trace, ['prompt', 'decode'])),
-_tt_routed_choices AS (
+WITH _tt_routed_layers AS (
     SELECT
-        run, layer_id, unnest(expert_ids) AS expert_id, 1 AS chosen, step * 65536::BIGINT + generate_subscripts(expert_ids, 1) AS place,
-        len(expert_ids) AS top_k, pass_kind = 'decode' AS is_decode, experts_complete AS is_complete, true AS knows_tokens,
-        prompt_tokens, decode_tokens
-    FROM _tt_routed
-    JOIN (
-        SELECT run, count(DISTINCT step) FILTER (pass_kind = 'prompt') AS prompt_tokens, count(DISTINCT step) FILTER (pass_kind = 'decode') AS decode_tokens
-        FROM _tt_routed
-        GROUP BY run
-    ) USING (run)
+        *, decode_choices > 0 AS has_decode, if(has_decode, decode_choices, prompt_choices) AS choice_count, true AS knows_tokens,
+        list_unique(first_ids) = prompt_choices + decode_choices AS is_each_once
+    FROM tt.main._view(trace, 'layers', ['prompt', 'decode'])
 )
-FROM tt.main._findings_of_choices('_tt_routed_choices', ranges, has_map);
+FROM tt.main._findings_of_layers('_tt_routed_layers', ranges, has_map);
 
 -- The same from counts. A row for each choice has no token, but it does have a place in its file.
 CREATE MACRO tt.main._findings_of_counts(trace, ranges, has_map) AS TABLE
@@ -94,13 +78,19 @@ WITH _tt_listed AS (
 _tt_listed_choices AS (
     SELECT
         coalesce(run, _tt_origin) AS run, layer_id, unnest(coalesce(expert_ids, [expert_id])) AS expert_id, coalesce(given_count, 1) AS chosen,
-        if(given_count IS NULL AND expert_ids IS NULL, line, NULL) AS place,
-        1 AS top_k, true AS is_decode, coalesce(experts_complete, true) AS is_complete, false AS knows_tokens,
-        0 AS prompt_tokens, 0 AS decode_tokens
+        if(given_count IS NULL AND expert_ids IS NULL, line, NULL) AS place, experts_complete
     FROM _tt_listed
 ),
-_tt_real_choices AS (FROM _tt_listed_choices WHERE expert_id >= 0)
-FROM tt.main._findings_of_choices('_tt_real_choices', ranges, has_map)
+_tt_listed_layers AS (
+    SELECT
+        run, layer_id, sum(chosen) AS choice_count, max(expert_id) + 1 AS experts, sum(chosen) = count(DISTINCT expert_id) AS is_each_once,
+        min_by(expert_id, place, 128) FILTER (place IS NOT NULL) AS first_ids, bool_and(coalesce(experts_complete, true)) AS is_complete,
+        1 AS top_k, true AS has_decode, false AS knows_tokens, 0 AS prompt_tokens, 0 AS decode_tokens
+    FROM _tt_listed_choices
+    WHERE expert_id >= 0
+    GROUP BY run, layer_id
+)
+FROM tt.main._findings_of_layers('_tt_listed_layers', ranges, has_map)
 UNION ALL
 SELECT coalesce(run, _tt_origin), 'error', 'map_sizes_differ', format(
     '{} weights, such as {}, have another shape in the map. Pass the model that ran.', count(DISTINCT base_name), min(base_name))

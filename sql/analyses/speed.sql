@@ -1,6 +1,6 @@
 -- Will it fit, and how fast?
--- Needs: base/parameters, inputs/maps, model/routing, model/passes, analyses/memory,
---   analyses/simulation
+-- Needs: base/parameters, inputs/maps, inputs/routing_tables, model/routing, model/passes,
+--   model/counts, analyses/memory, analyses/simulation
 
 -- Counts in which every expert of the CTE named `ranges` is as likely as any other.
 CREATE MACRO tt.main._even_counts(map, ranges) AS TABLE
@@ -11,25 +11,40 @@ FROM (
         'without a trace, the map must say how many experts a token chooses; pass the model''s GGUF')) / count(*) OVER (PARTITION BY layer_id) AS token_share
     FROM _tt_experts, (SELECT max(top_k) AS top_k FROM tt.main._context_memory(map, NULL, 'f16', 1, 512)));
 
--- Requests as if each token had been generated alone, a text after another. A batch would share its reads.
-CREATE MACRO tt.main._requests_of_tokens(trace, ranges, passes, is_needed) AS TABLE
+-- Histories of up to `tokens`, as if each had been generated alone, a text after another. A batch would
+-- share its reads. A longer run gives ten stretches.
+CREATE MACRO tt.main._histories_of_tokens(trace, passes, tokens, is_needed) AS TABLE
 WITH _tt_lone_routing AS (
     SELECT run, token_number AS token_id, layer_id, expert_ids, experts_complete
-    FROM tt.main._routing(trace, passes)
-    WHERE is_choice AND NOT is_batch AND token_number <= 5000
+    FROM tt.main._routing(trace, passes, spread := [tokens, 10])
+    WHERE is_choice AND NOT is_batch
 )
-FROM tt.main._requests_of_reads('_tt_lone_routing', ranges, NULL);
+FROM tt.main._gathered_rows('_tt_lone_routing', NULL);
 
--- Requests from any input, or from even routing without one. A dense model has just one token's.
-CREATE MACRO tt.main._typical_requests(trace, map, ranges, passes, is_needed := true) AS TABLE
+-- The same from counts, for tokens that choose each expert by chance, as often as it was counted. Unless they
+-- are needed, counts that don't tell their tokens give none.
+CREATE MACRO tt.main._histories_of_counts(trace, passes, tokens, is_needed) AS TABLE
+WITH _tt_drawn_routing AS (
+    SELECT run, token_id, layer_id, expert_id, experts_complete
+    FROM tt.main._counts(trace, passes), range(128) AS t(token_id)
+    WHERE (md5_number(concat_ws(' ', token_id, layer_id, expert_id)) % 65536) / 65536 < token_count / coalesce(token_total, if(NOT is_needed, NULL, error(format(
+        '"{}" doesn''t say how many tokens it counts; give it a token_share column', run))))
+)
+FROM tt.main._gathered_rows('_tt_drawn_routing', NULL);
+
+-- Histories from any input, or from even routing without one. A dense model has just one token's.
+CREATE MACRO tt.main._typical_histories(trace, map, ranges, passes, tokens := 5000, is_needed := true) AS TABLE
 WITH _tt_even_counts AS (FROM tt.main._even_counts(if(trace IS NULL, map, NULL), ranges))
-FROM query(if(trace IS NULL, format('FROM tt.main._requests_of_counts(''_tt_even_counts'', {}, NULL)', _tt_literal(ranges)), _tt_adapt({'trace': trace, may_be_null: true}, {
-    ops: 'tt.main._requests_of_tokens', routing: 'tt.main._requests_of_tokens', counts: 'tt.main._requests_of_counts'
-}, {'ranges': ranges, 'passes': passes, 'is_needed': is_needed})))
+FROM query(if(trace IS NULL, 'FROM tt.main._histories_of_counts(''_tt_even_counts'', NULL, NULL, true)', _tt_adapt({'trace': trace, may_be_null: true}, {
+    ops: 'tt.main._histories_of_tokens', routing: 'tt.main._histories_of_tokens', counts: 'tt.main._histories_of_counts'
+}, {'passes': passes, 'tokens': tokens, 'is_needed': is_needed})))
 UNION ALL BY NAME
-SELECT 'even routing' AS run, 1 AS run_number, 0 AS pass_id, 'decode' AS pass_kind, 1 AS pass_tokens, true AS experts_complete, part, size_bytes AS bytes_read
+SELECT 'even routing' AS run, [{
+    pass_id: 0, token_id: 0, pass_tokens: 1, is_prompt: false, dense_read: sum(size_bytes)::BIGINT, uncached_read: 0::BIGINT, is_complete: true, slices: NULL
+}] AS read_passes
 FROM query_table(ranges)
-WHERE trace IS NULL AND is_row AND part = 'dense' AND NOT EXISTS (FROM query_table(ranges) WHERE part = 'experts');
+WHERE trace IS NULL AND is_row AND part = 'dense' AND NOT EXISTS (FROM query_table(ranges) WHERE part = 'experts')
+HAVING count(*) > 0;
 
 -- The rooms of `_budget_simulation`: `budgets`, or else sizes in that many steps from no experts to all.
 CREATE MACRO tt.main._rooms(ranges, budgets, steps, overheads) AS TABLE
@@ -51,12 +66,12 @@ CASE WHEN tt.main._size(read_ahead, 'read_ahead') = 0 OR tt.main._size(read_ahea
     THEN 'page_cache: ' || read_ahead ELSE error('give read_ahead a unit, as in ''128KiB''') END;
 
 -- What a token reads from disk in each setup, once the machine has run for a while.
-CREATE MACRO tt.main._setups(requests, ranges, rooms, pins, read_ahead, train, settings) AS TABLE
+CREATE MACRO tt.main._setups(histories, ranges, rooms, pins, read_ahead, train, settings) AS TABLE
 WITH _tt_simulated AS (
     SELECT *, unnest(CASE policy
         WHEN tt.main._page_cache(read_ahead) THEN ['stock', 'pinned'] WHEN 'page_cache:  0' THEN ['prefetched'] ELSE [policy]
     END) AS setup
-    FROM tt.main._budget_simulation(requests, ranges, rooms, pins, train, NULL, false, struct_insert(
+    FROM tt.main._budget_simulation(histories, ranges, rooms, pins, train, NULL, struct_insert(
         -- The spaces keep these apart from each other and from any that the user names.
         settings, more_policies := [tt.main._page_cache(read_ahead), 'page_cache:  0'], unit := 'expert', hold := true, starts_warm := true))
 )
@@ -137,7 +152,7 @@ _tt_rooms AS (
     FROM tt.main._rooms('_tt_map', budgets, if(tokens_per_second IS NULL, 8, 32), '_tt_overhead')
     WHERE tt.main._require(prefetch IS NULL OR (disk_speed IS NOT NULL AND resident_speed IS NOT NULL), 'prefetch needs disk_speed and resident_speed')
 ),
-_tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, map, '_tt_map', passes)),
+_tt_typical AS (FROM tt.main._typical_histories(trace, map, '_tt_map', passes)),
 _tt_predicted AS (
     SELECT
         run, budget_bytes, setup, hits / nullif(accesses, 0) AS hit_rate, disk_bytes_per_token,

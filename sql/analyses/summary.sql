@@ -7,7 +7,7 @@ CREATE MACRO tt.main._ram_curve(trace, ranges, passes) AS TABLE
 WITH _tt_no_overhead AS (SELECT 0 AS overhead_bytes),
 _tt_rooms AS (FROM tt.main._rooms(ranges, NULL, 32, '_tt_no_overhead')),
 _tt_pins AS (FROM tt.main._pins(NULL, ranges)),
-_tt_typical AS MATERIALIZED (FROM tt.main._typical_requests(trace, NULL, ranges, passes, is_needed := false))
+_tt_typical AS (FROM tt.main._typical_histories(trace, NULL, ranges, passes, tokens := 1000, is_needed := false))
 SELECT run, setup, budget_bytes, disk_bytes_per_token, token_total
 FROM tt.main._setups('_tt_typical', ranges, '_tt_rooms', '_tt_pins', '128KiB', NULL, {policies: 'belady'})
 WHERE experts_complete AND setup <> 'pinned';
@@ -76,7 +76,7 @@ END}] || list_transform(coalesce(findings, []), lambda finding: {topic: finding.
         ELSE 'Too little was generated to tell a speed.'
     END},
     {topic: 'ram', sentence: CASE
-        WHEN map IS NULL THEN 'To learn how much RAM is enough, pass the model''s GGUF too.'
+        WHEN map IS NULL THEN 'To learn how much RAM is enough, pass the model''s GGUF or its memory map too.'
         ELSE concat_ws(' ',
             if(context_bytes IS NULL,
                 format('{} of RAM is enough for the weights, and the context comes on top.', tt.main._size_text(enough_bytes)),
@@ -98,7 +98,7 @@ END}] || list_transform(coalesce(findings, []), lambda finding: {topic: finding.
     {topic: 'command', sentence: if(curve IS NULL OR errors > 0, NULL,
         format('tensor-trace run --prefetch -- llama-server -m {} --no-repack', tt.main._model_word(map)))},
     {topic: 'basis', sentence: if(curve IS NULL, NULL, format(
-        'The prediction replays {}{}. It takes the disk to read {}/s{}, and the full speed to be {:.1f} tokens a second, {}.',
+        'The prediction replays {}{}. It takes the disk to read {}/s{}, and the full speed to be {:.1f} tokens a second, {}. A faster processor or a slower disk needs more.',
         tt.main._count_text(replayed_tokens, 'token'), if(replayed_tokens < 1000, ', and longer text may need more RAM', ''),
         tt.main._size_text(disk_rate), if(assumes_disk, ', which is a guess', ''), full_rate, full_rate_basis))}
 ], lambda line: line.sentence IS NOT NULL) AS sentences

@@ -71,7 +71,8 @@ SELECT
     -- As `USUAL_STACKS` has it.
     3 * pass_count AS access_count,
     bool_and(experts_complete) AS experts_complete,
-    NULL::INTEGER[] AS token_numbers, NULL::BIGINT AS opening_count,
+    token_total AS layer_tokens, NULL::BIGINT AS id_tokens,
+    NULL::BIGINT AS repeatable, NULL::BIGINT AS repeated, NULL::BIGINT AS longest_streak,
     sum(weight_sum) AS weight_sum, sum(energy_sum) AS energy_sum, max(down_columns) AS down_columns
 FROM _tt_summed AS s
 JOIN _tt_runs USING (run)

@@ -18,14 +18,13 @@ SELECT
     min(timestamp_ns) AS start_ns,
     max(timestamp_ns + coalesce(duration_ns, 0)) AS end_ns,
     count(*) AS operation_count,
-    min(entry_id) AS first_entry,
-    any_value(pass_tokens) AS pass_prompt_tokens, NULL::BIGINT AS major_faults, NULL::BIGINT AS disk_bytes
+    min(entry_id) AS first_entry
 FROM tt.main._ops(trace, passes, ['run', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id', 'timestamp_ns', 'duration_ns'], optional := ['entry_id'])
 GROUP BY run, pass_id, layer_id
 HAVING CASE WHEN count(*) > max(entry_id) - min(entry_id) + 1 THEN tt.main._twins(run) ELSE true END;
 
--- The rows of `_routing`. A pass counts whichever of its ops a filter has left.
-CREATE MACRO tt.main._routing_of_ops(trace, passes) AS TABLE
+-- The rows of `_gathered`. A pass counts whichever of its ops a filter has left.
+CREATE MACRO tt.main._gathered_ops(trace, passes) AS TABLE
 WITH _tt_gathered_passes AS (
     SELECT
         run, pass_id, pass_kind,
@@ -34,11 +33,13 @@ WITH _tt_gathered_passes AS (
             entry_id, token_id, layer_id, is_product := operation_type = 'MUL_MAT_ID', src2_size, expert_ids, experts_complete,
             src0_name, token_text
         )) FILTER (expert_ids IS NOT NULL) AS ops
-    FROM tt.main._ops(
-        trace, passes, ['run', 'pass_id', 'pass_kind', 'layer_id', 'operation_type', 'expert_ids', 'experts_complete'],
-        optional := ['entry_id', 'token_id', 'pass_tokens', 'sequence_id', 'token_text', 'src0_name', 'src2_size'])
+    FROM query(_tt_source(trace, {
+        form: 'ops',
+        'passes': passes,
+        required: ['run', 'pass_id', 'pass_kind', 'layer_id', 'operation_type', 'expert_ids', 'experts_complete'],
+        optional: ['entry_id', 'token_id', 'pass_tokens', 'sequence_id', 'token_text', 'src0_name', 'src2_size'],
+        fast_reader: 'read_tensor_trace({}, _needs := ''experts'')'
+    }))
     GROUP BY ALL
 )
-SELECT unnest(_tt_routing(run, 'ops', list(p), passes), recursive := true)
-FROM _tt_gathered_passes AS p
-GROUP BY run;
+SELECT run, list(p) AS op_passes FROM _tt_gathered_passes AS p GROUP BY run;

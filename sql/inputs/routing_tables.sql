@@ -1,9 +1,9 @@
 -- The adapter for tables of routing
 -- Needs: nothing
 
--- The rows of `_routing`, from a row for each token and layer, or for each choice.
-CREATE MACRO tt.main._routing_of_table(trace, passes) AS TABLE
-SELECT unnest(_tt_routing(coalesce(run, _tt_origin), 'routing', list(r), passes), recursive := true)
+-- The rows of `_gathered`, from a row for each token and layer, or for each choice.
+CREATE MACRO tt.main._gathered_rows(trace, passes) AS TABLE
+SELECT coalesce(run, _tt_origin) AS run, list(r) AS routing_rows
 FROM query(_tt_source(trace, {
     form: 'routing',
     'passes': passes,

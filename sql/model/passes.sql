@@ -7,27 +7,31 @@
 CREATE MACRO tt.main.ops(trace) AS TABLE
 FROM query(_tt_source(trace, {form: 'ops'}));
 
--- `_spans_of_ops` for an input that has no ops. Only a recording has times, and those are its passes'.
-CREATE MACRO tt.main._spans_of_routing(trace, passes) AS TABLE
-SELECT *, timestamp_ns AS start_ns, timestamp_ns + pass_ns AS end_ns, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry
-FROM tt.main._routing(trace, tt.main._kinds(NULL));
+-- Whole passes, from the spans of their layers.
+CREATE MACRO tt.main._passes_of_ops(trace, passes) AS TABLE
+SELECT
+    run, pass_id,
+    max(pass_kind) AS pass_kind,
+    min(token_id) AS token_id,
+    max(pass_tokens) AS pass_tokens,
+    min(start_ns) AS start_ns,
+    max(end_ns) AS end_ns,
+    sum(operation_count)::BIGINT AS operation_count,
+    min(first_entry) AS first_entry,
+    max(pass_tokens) AS prompt_tokens, NULL::BIGINT AS major_faults, NULL::BIGINT AS disk_bytes,
+    count(layer_id) AS layers_accessed
+FROM tt.main._spans_of_ops(trace, passes)
+GROUP BY run, pass_id;
+
+-- The same for an input that has no ops. Only a recording has times.
+CREATE MACRO tt.main._passes_of_routing(trace, passes) AS TABLE
+SELECT *, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry
+FROM tt.main._view(trace, 'passes', tt.main._kinds(NULL));
 
 -- The rows of `token_stats`, of every kind and unsorted, with each one's `first_entry` and `prompt_tokens`.
 CREATE MACRO tt.main._passes(trace, passes) AS TABLE
-WITH _tt_whole_passes AS (
-    SELECT
-        run, pass_id,
-        max(pass_kind) AS pass_kind,
-        min(token_id) AS token_id,
-        max(pass_tokens) AS pass_tokens,
-        min(start_ns) AS start_ns,
-        max(end_ns) AS end_ns,
-        sum(operation_count)::BIGINT AS operation_count,
-        min(first_entry) AS first_entry,
-        max(pass_prompt_tokens) AS prompt_tokens, max(major_faults) AS major_faults, max(disk_bytes) AS disk_bytes,
-        _tt_count_distinct([list(layer_id::INTEGER)]) AS layers_accessed
-    FROM query(_tt_adapt(trace, {ops: 'tt.main._spans_of_ops', routing: 'tt.main._spans_of_routing'}, {'passes': passes}))
-    GROUP BY ALL
+WITH _tt_whole_passes AS MATERIALIZED (
+    FROM query(_tt_adapt(trace, {ops: 'tt.main._passes_of_ops', routing: 'tt.main._passes_of_routing'}, {'passes': passes}))
 )
 SELECT
     run, pass_id, pass_kind, token_id, pass_tokens,

@@ -1,21 +1,39 @@
 -- The model of a run
 -- Needs: inputs/ops, inputs/routing_tables
 
+-- For each run, all that its routing is made from, as one value. Files of routing are just named.
+CREATE MACRO tt.main._gathered(trace, passes) AS TABLE
+FROM query(_tt_adapt(trace, {
+    ops: 'tt.main._gathered_ops', routing: 'tt.main._gathered_rows', routing_files: 'SELECT {} AS paths'
+}, {'passes': passes}));
+
+-- `_view` of a table.
+CREATE MACRO tt.main._view_of_table(trace, name, passes, spread) AS TABLE
+WITH _tt_runs_gathered AS (FROM tt.main._gathered(trace, passes))
+FROM query(format('SELECT unnest(_tt_{}(g, {}, {}), recursive := true) FROM _tt_runs_gathered AS g', name, _tt_literal(passes), _tt_literal(spread)));
+
+-- As SQL, `_view` of files. The rows without a run are there for DuckDB to notice an interrupt.
+CREATE MACRO tt.main._view_of_files(are_traces, name, passes, spread) AS
+format('FROM _tt_scan_{}({{}}, are_traces := {}, passes := {}, spread := {}, threads := {}) WHERE run IS NOT NULL',
+    name, are_traces, _tt_literal(passes), _tt_literal(spread), current_setting('threads'));
+
+-- One of the summaries of routing in `model/views`. With a `spread` of `[tokens, stretches]`, at most that many
+-- tokens are taken, in stretches that start evenly far apart.
+CREATE MACRO tt.main._view(trace, name, passes, spread := NULL) AS TABLE
+FROM query(_tt_adapt(trace, {
+    ops: 'tt.main._view_of_table', ops_files: tt.main._view_of_files(true, name, passes, spread),
+    routing: 'tt.main._view_of_table', routing_files: tt.main._view_of_files(false, name, passes, spread)
+}, {'name': name, 'passes': passes, 'spread': spread}));
+
 -- A row for each counted token in each layer, with the columns of `read_routing` and these:
 --   ranked_count: how many of the first ids come best first.
 --   is_batch: whether the ids are those of several tokens together.
 --   is_choice: false for further ids that only say which slices are read.
---   step, turn: the order of tokens in a run, and of the rows in a pass.
---   stacks: a number for each weight that is read by these ids.
+--   step: the order of tokens in a run.
 --   token_number: counts through each sequence in turn, and skips one between two of them.
---   opens_sequence: whether no counted token comes before it in its sequence.
---   pass_tokens, token_total, pass_total: the counted tokens of its pass and run, and the run's passes.
---   pass_prompt_tokens: those of its pass that are a prompt's.
-CREATE MACRO tt.main._routing(trace, passes) AS TABLE
-FROM query(_tt_adapt(trace, {
-    ops: 'tt.main._routing_of_ops', ops_files: '_tt_scan_routing',
-    routing: 'tt.main._routing_of_table', routing_files: '_tt_scan_arrays'
-}, {'passes': passes}));
+--   pass_tokens: the counted tokens of its pass.
+CREATE MACRO tt.main._routing(trace, passes, spread := NULL) AS TABLE
+FROM tt.main._view(trace, 'decisions', passes, spread := spread);
 
 -- One row per token and layer: which experts the router chose. Every macro on experts takes this,
 -- or any table like it. A trace doesn't tell a batch's tokens apart, and gives them one row.

@@ -67,10 +67,11 @@ FROM tt.main.render_flamegraph(
     unit := if(weight = 'time', 'ns', 'bytes'));
 
 -- Chrome trace events for Perfetto's viewer: a process for each run, with tracks of its passes,
--- layers and ops, of every kind by default. Times count from each run's first op.
+-- layers and ops, of every kind by default. Times count from each run's first op. For a long trace,
+-- `in_parts := true` takes less memory: it gives the bytes in many rows, which `COPY` joins.
 -- - picture BLOB: the JSON's bytes.
 -- Example: COPY (FROM tt.perfetto('tensor_trace.bin')) TO 'run.perfetto.json' (FORMAT blob)
-CREATE MACRO tt.main.perfetto(trace, passes := NULL) AS TABLE
+CREATE MACRO tt.main.perfetto(trace, passes := NULL, in_parts := false) AS TABLE
 WITH _tt_shown_ops AS MATERIALIZED (
     FROM tt.main._ops(trace, passes, [
         'run', 'entry_id', 'timestamp_ns', 'duration_ns', 'pass_id', 'pass_kind', 'token_id', 'pass_tokens', 'layer_id',
@@ -96,16 +97,17 @@ _tt_slices AS (
 ),
 _tt_events AS (
     SELECT pid, 0 AS start_ns, 0 AS tid, 0 AS place, printf(
-        '{"ph":"M","name":"process_name","pid":%d,"args":{"name":%s}},%s', pid, _tt_json(run),
+        '%s{"ph":"M","name":"process_name","pid":%d,"args":{"name":%s}},%s', if(pid = 1, '', ',' || chr(10)), pid, _tt_json(run),
         array_to_string(list_transform(['passes', 'layers', 'ops'], lambda track, number: printf(
             '{"ph":"M","name":"thread_name","pid":%d,"tid":%d,"args":{"name":"%s"}}', pid, number, track)), ',')) AS event
     FROM _tt_processes
     UNION ALL
-    SELECT pid, start_ns, tid, place, printf('{"ph":"X","name":%s,"pid":%d,"tid":%d,"ts":%.3f,"dur":%.3f,"args":%s}',
+    SELECT pid, start_ns, tid, place, printf(',' || chr(10) || '{"ph":"X","name":%s,"pid":%d,"tid":%d,"ts":%.3f,"dur":%.3f,"args":%s}',
         _tt_json(name), pid, tid, (start_ns - zero_ns) / 1e3, (end_ns - start_ns) / 1e3, details)
     FROM _tt_slices
     JOIN _tt_processes USING (run)
+    UNION ALL
+    SELECT unnest([0, 1e9::BIGINT]), 0, 0, 0, unnest(['{"displayTimeUnit":"ns","traceEvents":[', ']}'])
 )
-SELECT encode(concat('{"displayTimeUnit":"ns","traceEvents":[',
-    string_agg(event, ',' || chr(10) ORDER BY pid ASC, start_ns ASC, tid ASC, place ASC), ']}')) AS picture
-FROM _tt_events;
+FROM query(format(if(in_parts IS true, 'SELECT encode(event) AS picture FROM _tt_events {}', 'SELECT encode(string_agg(event, '''' {})) AS picture FROM _tt_events'),
+    'ORDER BY pid ASC, start_ns ASC, tid ASC, place ASC'));

@@ -15,9 +15,7 @@ SELECT
 
 -- The same with the findings and timing of the run to compare with.
 CREATE MACRO tt.main._report_baseline(baseline, map, ranges, passes) AS TABLE
--- What is called below takes the baseline for its trace, and so looks for a table under that name.
-WITH _tt_given_trace AS (FROM _tt_given_baseline),
-_tt_found AS MATERIALIZED (FROM tt.main._findings({'baseline': baseline}, ranges, map IS NOT NULL))
+WITH _tt_found AS MATERIALIZED (FROM tt.main._findings({'baseline': baseline}, ranges, map IS NOT NULL))
 SELECT
     *,
     (SELECT min(run) FROM _tt_found HAVING tt.main._is_one_run(count(DISTINCT run), 'baseline')) AS run,
@@ -68,7 +66,7 @@ _tt_early_ops AS MATERIALIZED (
     ], optional := ['sequence_id'])
     SEMI JOIN _tt_first_passes USING (pass_id)
 ),
-_tt_early_tokens AS MATERIALIZED (FROM tt.main._routing({'trace': trace, forms: ['routing']}, passes) WHERE token_number <= detail),
+_tt_early_tokens AS MATERIALIZED (FROM tt.main._routing({'trace': trace, forms: ['routing']}, passes, spread := [detail, 1]) WHERE token_number <= detail),
 _tt_early_routing AS MATERIALIZED (
     SELECT pass_id AS step_id, run, pass_id, pass_kind, token_id, sequence_id, layer_id, expert_ids, experts_complete
     FROM tt.main._routing('_tt_early_ops', tt.main._kinds(NULL))
@@ -101,7 +99,9 @@ SELECT _tt_draw('report', struct_pack(
         HAVING tt.main._is_one_run(count(*), 'trace')),
     run := (SELECT totals FROM tt.main._report_totals(trace, map, '_tt_report_map', passes) AS totals),
     before := (SELECT any_value(totals) FROM tt.main._if_given(baseline, format(
-        'tt.main._report_baseline({}, {}, ''_tt_report_map'', {})', _tt_literal(baseline), _tt_literal(map), _tt_literal(passes))) AS totals),
+        -- What this calls takes the baseline for its trace, and so looks for a table under that name.
+        '(WITH _tt_given_trace AS (FROM _tt_given_baseline) FROM tt.main._report_baseline({}, {}, ''_tt_report_map'', {}))',
+        _tt_literal(baseline), _tt_literal(map), _tt_literal(passes))) AS totals),
     early := (SELECT d FROM tt.main._report_detail(trace, map, '_tt_report_map', passes, detail) AS d),
     tensors := (SELECT list(struct_pack(tensor_id, base_name, layer_id) ORDER BY tensor_id ASC) FROM _tt_report_map WHERE range_id = tensor_id),
     ranges := (

@@ -1,33 +1,8 @@
 //! A run's routing as rows: one for each token and layer.
 
-use std::sync::Arc;
-
 use super::column::{Columns, Fields};
 use crate::host::List;
-use crate::model::routing::{Counted, Decision, Place, Token};
-
-pub struct Row {
-    run: Arc<Counted>,
-    at: usize,
-    place: Place,
-}
-
-impl Row {
-    pub fn all_of(run: Counted) -> impl Iterator<Item = Self> + Send {
-        let run = Arc::new(run);
-        (0..run.routing.decisions.len()).filter_map(move |at| {
-            Some(Self { place: run.place(&run.routing.decisions[at])?, run: Arc::clone(&run), at })
-        })
-    }
-
-    fn decision(&self) -> &Decision {
-        &self.run.routing.decisions[self.at]
-    }
-
-    fn token(&self) -> &Token {
-        &self.run.routing.tokens[self.decision().token]
-    }
-}
+use crate::model::views::decisions::Row;
 
 /// Those of `read_routing`.
 pub const PUBLIC: Columns<Row> = FIELDS.columns.split_at(16).0;
@@ -35,7 +10,7 @@ pub const PUBLIC: Columns<Row> = FIELDS.columns.split_at(16).0;
 /// `sql/model/routing.sql` says what the others mean.
 pub const FIELDS: Fields<Row> = fields! { Row;
     /// The file's path.
-    run: &str = |row| row.run.routing.run.as_str(),
+    run: &str = |row| row.run(),
     /// From 0. In an array, a prompt is one pass, and so is each token after it.
     pass_id: i32 = |row| row.token().pass_id,
     /// `prompt` or `decode`, or in a recording `warmup`. It is the token's own, since a server's pass may mix them.
@@ -53,9 +28,9 @@ pub const FIELDS: Fields<Row> = fields! { Row;
     /// The layer. Those without routing have no rows.
     layer_id: i16 = |row| row.decision().facts.layer,
     /// Without padding, in the file's order.
-    expert_ids: List<[i32; 0]> = |row| List(row.run.routing.ids(row.decision()).iter().copied()),
+    expert_ids: List<[i32; 0]> = |row| List(row.routing().ids(row.decision()).iter().copied()),
     /// What each expert's output is multiplied by, to three digits; NULL but in a recording.
-    weights: List<[f64; 0]> = |row| row.run.routing.weights(row.decision()).map(|all| List(all.iter().copied())),
+    weights: List<[f64; 0]> = |row| row.routing().weights(row.decision()).map(|all| List(all.iter().copied())),
     /// Always true.
     experts_complete: bool = |row| row.decision().facts.is_complete,
     /// When its pass began, on the monotonic clock. This and the next three are NULL but in a recording.
@@ -69,13 +44,7 @@ pub const FIELDS: Fields<Row> = fields! { Row;
     ranked_count: i32 = |row| row.decision().facts.ranked,
     is_batch: bool = |row| row.decision().facts.is_batch,
     is_choice: bool = |row| row.decision().facts.is_choice,
-    step: i32 = |row| (row.run.first_token + row.decision().token) as i32,
-    turn: i32 = |row| row.decision().facts.turn,
-    stacks: List<[i64; 0]> = |row| List(row.run.routing.stacks(row.decision()).iter().copied()),
+    step: i32 = |row| row.step() as i32,
     token_number: i32 = |row| row.place.number,
-    opens_sequence: bool = |row| row.place.opens_sequence,
     pass_tokens: i32 = |row| row.place.pass_tokens,
-    pass_prompt_tokens: i32 = |row| row.place.prompt_tokens,
-    token_total: i64 = |row| row.run.census.token_total,
-    pass_total: i64 = |row| row.run.census.pass_total,
 };

@@ -116,8 +116,11 @@ impl<'a> Input<'a> {
     }
 
     pub fn field(&self, name: &str) -> &Self {
-        let field = self.children.iter().find(|(known, _)| known == name);
-        &field.unwrap_or_else(|| panic!("a struct lacks the field {name}")).1
+        self.try_field(name).unwrap_or_else(|| panic!("a struct lacks the field {name}"))
+    }
+
+    pub fn try_field(&self, name: &str) -> Option<&Self> {
+        self.children.iter().find(|(known, _)| known == name).map(|(_, field)| field)
     }
 
     /// A struct's, whatever its rows hold.

@@ -65,6 +65,21 @@ impl Output<'_> {
         self.extend([value]);
     }
 
+    /// Whatever the type.
+    pub fn push_null(&mut self) {
+        match self.sql_type {
+            SqlType::Boolean => self.push(None::<bool>),
+            SqlType::SmallInt => self.push(None::<i16>),
+            SqlType::Integer => self.push(None::<i32>),
+            SqlType::BigInt => self.push(None::<i64>),
+            SqlType::Double => self.push(None::<f64>),
+            SqlType::Varchar => self.push(None::<&str>),
+            SqlType::List(SqlType::Integer) => self.push(None::<List<[i32; 0]>>),
+            SqlType::List(SqlType::Double) => self.push(None::<List<[f64; 0]>>),
+            other => panic!("no column of {other} is meant to take this"),
+        }
+    }
+
     #[inline]
     pub fn extend<T: Cell>(&mut self, values: impl IntoIterator<Item = T>) {
         assert_eq!(T::TYPE, self.sql_type, "a column was filled with another type");

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::history::{Step, Turn};
+use super::history::{Facts, Step};
 
 pub enum Predictor {
     PreviousToken,
@@ -11,40 +11,55 @@ pub enum Predictor {
     Given(HashMap<(i32, Option<i16>), Vec<i32>>),
 }
 
-impl Predictor {
-    /// Fills in the guess of each scored turn.
-    pub fn guess(&self, turns: &mut [Turn]) {
-        let (mut by_layer, mut followers) = (HashMap::<_, &Step>::default(), Followers::default());
-        let mut last: Option<&Step> = None;
-        for Turn { step, is_scored, guess } in turns {
-            let above = last
-                .replace(step)
-                .filter(|last| last.pass_id == step.pass_id && last.layer < step.layer);
-            // A batch's experts say nothing of which token chose which.
-            let before = by_layer
-                .insert(step.layer, step)
-                .filter(|before| !(before.is_prompt && before.is_batch));
-            match (self, *is_scored) {
-                (Self::PreviousLayer, false) => above
-                    .filter(|_| !step.is_batch)
-                    .into_iter()
-                    .for_each(|above| followers.learn(above, step)),
-                (_, false) => {}
-                (Self::PreviousLayer, true) => {
-                    *guess = above.map(|above| followers.likeliest(above)).unwrap_or_default()
-                }
-                (Self::PreviousToken, true) => {
-                    *guess = before.map(Step::experts).unwrap_or_default()
-                }
-                (Self::Given(table), true) => {
-                    *guess = step
-                        .token_id
-                        .and_then(|token| table.get(&(token, step.layer)))
-                        .cloned()
-                        .unwrap_or_default()
-                }
-            }
+pub struct Guesser<'a> {
+    predictor: &'a Predictor,
+    /// Each layer's last step, with its experts.
+    by_layer: HashMap<Option<i16>, (Facts, Vec<i32>)>,
+    last_layer: Option<Option<i16>>,
+    followers: Followers,
+}
+
+impl<'a> Guesser<'a> {
+    pub fn new(predictor: &'a Predictor) -> Self {
+        Self {
+            predictor,
+            by_layer: HashMap::default(),
+            last_layer: None,
+            followers: Followers::default(),
         }
+    }
+
+    /// Must see every step. Those that aren't scored are learnt from, and get no guess.
+    pub fn guess(&mut self, step: Step, is_scored: bool) -> Vec<i32> {
+        let (facts, experts) = (*step.facts, step.experts());
+        let last = self.last_layer.replace(facts.layer).and_then(|layer| self.by_layer.get(&layer));
+        let above =
+            last.filter(|(last, _)| last.pass_id == facts.pass_id && last.layer < facts.layer);
+        let guess = match (self.predictor, is_scored) {
+            (Predictor::PreviousLayer, false) => {
+                if let Some((above, chosen)) = above.filter(|_| !facts.is_batch) {
+                    self.followers.learn(above.layer, chosen, &experts);
+                }
+                None
+            }
+            (_, false) => None,
+            (Predictor::PreviousLayer, true) => {
+                above.map(|(above, chosen)| self.followers.likeliest(above.layer, chosen))
+            }
+            (Predictor::PreviousToken, true) => {
+                // A batch's experts say nothing of which token chose which.
+                let before = self
+                    .by_layer
+                    .remove(&facts.layer)
+                    .filter(|(before, _)| !(before.is_prompt && before.is_batch));
+                before.map(|(_, chosen)| chosen)
+            }
+            (Predictor::Given(table), true) => {
+                facts.token_id.and_then(|token| table.get(&(token, facts.layer))).cloned()
+            }
+        };
+        self.by_layer.insert(facts.layer, (facts, experts));
+        guess.unwrap_or_default()
     }
 }
 
@@ -55,21 +70,18 @@ struct Followers(HashMap<(Option<i16>, i32), Counts>);
 type Counts = (u32, HashMap<i32, u32>);
 
 impl Followers {
-    fn learn(&mut self, above: &Step, below: &Step) {
-        let following = below.experts();
-        for expert in above.experts() {
-            let (chosen, counts) = self.0.entry((above.layer, expert)).or_default();
+    fn learn(&mut self, layer: Option<i16>, experts: &[i32], following: &[i32]) {
+        for expert in experts {
+            let (chosen, counts) = self.0.entry((layer, *expert)).or_default();
             *chosen += 1;
             following.iter().for_each(|next| *counts.entry(*next).or_default() += 1);
         }
     }
 
     /// As many as the layer above chose, by the sum of their chances after each of those.
-    fn likeliest(&self, above: &Step) -> Vec<i32> {
-        let (experts, mut scores) = (above.experts(), HashMap::<i32, f64>::default());
-        for (chosen, counts) in
-            experts.iter().filter_map(|expert| self.0.get(&(above.layer, *expert)))
-        {
+    fn likeliest(&self, layer: Option<i16>, experts: &[i32]) -> Vec<i32> {
+        let mut scores = HashMap::<i32, f64>::default();
+        for (chosen, counts) in experts.iter().filter_map(|expert| self.0.get(&(layer, *expert))) {
             for (next, count) in counts {
                 *scores.entry(*next).or_default() += f64::from(*count) / f64::from(*chosen);
             }

@@ -2,9 +2,17 @@
 
 use super::device::Device;
 use super::eviction::{Arc, Belady, Eviction, Fifo, Key, Lfu, LfuAging, Lru, Random, WTinyLfu};
+use super::future::Future;
 use super::policy::Policy;
 use super::store::{Bounded, Capacity, Fixed, PageCache, Store};
-use super::workload::Workload;
+use super::workload::{Cache, Requests};
+use crate::model::routing::wide;
+
+/// Takes a cache's requests, a piece at a time, for one size or several.
+pub trait Player: Send {
+    fn play(&mut self, requests: &Requests);
+    fn tallies(&self) -> Vec<Tally>;
+}
 
 #[derive(Clone, Copy)]
 pub struct Setup {
@@ -16,7 +24,7 @@ pub struct Setup {
 }
 
 /// Of the scored requests.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub accesses: u64,
     pub hits: u64,
@@ -33,94 +41,151 @@ pub struct Tally {
     pub wait_saved: f64,
 }
 
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.accesses += other.accesses;
+        self.hits += other.hits;
+        self.first_uses += other.first_uses;
+        self.missed_bytes += other.missed_bytes;
+        self.first_use_bytes += other.first_use_bytes;
+        self.prefetch_hits += other.prefetch_hits;
+        self.wasted += other.wasted;
+        self.wasted_bytes += other.wasted_bytes;
+        self.wait_saved += other.wait_saved;
+    }
+}
+
 impl Setup {
-    /// Adds to `tally`, which may hold the counts of other layers' caches.
-    pub fn replay(&self, workload: &Workload, tally: &mut Tally) {
-        let (items, keys) = (&workload.items[..], workload.items.len());
-        let (slots, bytes) = match self.capacity {
-            Capacity::Slots(slots) => (slots, slots),
-            Capacity::Bytes(bytes) => (workload.slots_in(bytes), bytes),
+    pub fn player(self, cache: &Cache) -> Box<dyn Player + '_> {
+        let (sizes, keys) = (&cache.sizes[..], cache.keys());
+        let slots = match self.capacity {
+            Capacity::Slots(slots) => slots as usize,
+            Capacity::Bytes(bytes) => (bytes as f64 / cache.mean_bytes()) as usize,
         };
         // Further slots would stay empty.
-        let slots = (slots as usize).min(keys).max(1);
+        let slots = slots.min(keys).max(1);
         match self.policy {
-            Policy::Lru => self.evicting(Lru::new(keys), workload, tally),
-            Policy::Fifo => self.evicting(Fifo::new(keys), workload, tally),
-            Policy::Lfu => self.evicting(Lfu::new(keys), workload, tally),
-            Policy::LfuAging { period } => {
-                self.evicting(LfuAging::new(slots, keys, period), workload, tally)
-            }
-            Policy::Arc => self.evicting(Arc::new(slots, keys), workload, tally),
-            Policy::WTinyLfu => self.evicting(WTinyLfu::new(slots, keys), workload, tally),
-            Policy::Belady => self.evicting(Belady::new(&workload.requests, keys), workload, tally),
-            Policy::Random => self.evicting(Random::default(), workload, tally),
-            Policy::Static => self.through(Fixed::new(items, self.capacity), workload, tally),
+            Policy::Lru => self.evicting(Lru::new(keys), sizes),
+            Policy::Fifo => self.evicting(Fifo::new(keys), sizes),
+            Policy::Lfu => self.evicting(Lfu::new(keys), sizes),
+            Policy::LfuAging { period } => self.evicting(LfuAging::new(slots, keys, period), sizes),
+            Policy::Arc => self.evicting(Arc::new(slots, keys), sizes),
+            Policy::WTinyLfu => self.evicting(WTinyLfu::new(slots, keys), sizes),
+            Policy::Belady => self.evicting(Belady::new(keys), sizes),
+            Policy::Random => self.evicting(Random::default(), sizes),
+            Policy::Static => self.through(Fixed::new(cache, self.capacity), sizes),
             Policy::PageCache { read_ahead } => {
-                self.through(PageCache::new(items, bytes, read_ahead), workload, tally)
+                self.through(PageCache::new(cache, self.capacity.amount(), read_ahead), sizes)
             }
         }
     }
 
-    fn evicting(&self, eviction: impl Eviction, workload: &Workload, tally: &mut Tally) {
-        self.through(Bounded::new(&workload.items, self.capacity, eviction), workload, tally);
+    fn evicting<'a>(self, eviction: impl Eviction + 'a, sizes: &'a [u64]) -> Box<dyn Player + 'a> {
+        self.through(Bounded::new(sizes, self.capacity, eviction), sizes)
     }
 
+    fn through<'a>(self, store: impl Store + 'a, sizes: &'a [u64]) -> Box<dyn Player + 'a> {
+        // A static cache would miss a key just the same on any later use.
+        let marks =
+            Marks { is_new: self.policy != Policy::Static, is_held: false, is_fetched: false };
+        Box::new(Replay {
+            setup: self,
+            store,
+            sizes,
+            marks: vec![marks; sizes.len()],
+            tally: Tally::default(),
+        })
+    }
+}
+
+struct Replay<'a, S> {
+    setup: Setup,
+    store: S,
+    sizes: &'a [u64],
+    marks: Vec<Marks>,
+    tally: Tally,
+}
+
+/// The last two are of the current burst.
+#[derive(Clone, Copy)]
+struct Marks {
+    is_new: bool,
+    is_held: bool,
+    is_fetched: bool,
+}
+
+impl<S: Store> Player for Replay<'_, S> {
     /// A prefetch waits beside the cache, and enters it only when it is asked for. So it changes the
     /// time, and never the hits.
-    fn through(&self, mut store: impl Store, workload: &Workload, total: &mut Tally) {
-        let bytes = |key: Key| workload.items[key as usize].bytes as f64;
-        let mut tally = *total;
-        // A static cache would miss a key just the same on any later use.
-        let mut is_new = vec![self.policy != Policy::Static; workload.items.len()];
-        let (mut held_in, mut fetched_for) = (vec![0; is_new.len()], vec![0; is_new.len()]);
-        for (number, burst) in (1_u32..).zip(&workload.bursts) {
-            let (requests, before) = (&workload.requests[burst.requests.clone()], tally);
-            for key in requests.iter().filter(|_| self.holds) {
-                held_in[*key as usize] = number;
-            }
+    fn play(&mut self, requests: &Requests) {
+        let Self { setup, store, sizes, marks, .. } = self;
+        let bytes = |key: Key| sizes[key as usize] as f64;
+        store.foresee(requests.next_uses.clone());
+        for burst in &requests.bursts {
+            let (keys, guesses) = (requests.keys(burst), &requests.guesses[wide(&burst.guesses)]);
+            let (held, pinned) = (
+                if setup.holds && !burst.is_warming { keys } else { &[] },
+                u64::from(burst.pinned),
+            );
+            let mut tally = Tally { accesses: keys.len() as u64 + pinned, ..Tally::default() };
+            held.iter().for_each(|key| marks[*key as usize].is_held = true);
             let (mut fetched_bytes, mut useful_bytes) = (0.0, 0.0);
-            for &key in burst.guesses.iter().filter(|key| !store.holds(**key)) {
-                fetched_for[key as usize] = number;
+            for &key in guesses.iter().filter(|key| !store.holds(**key)) {
+                marks[key as usize].is_fetched = true;
                 fetched_bytes += bytes(key);
                 tally.wasted += 1;
             }
-            for &key in requests {
+            let (mut misses, mut missed_bytes) = (0, 0_u64);
+            for &key in keys {
                 let read =
-                    store.request(key, |other| !self.holds || held_in[other as usize] != number);
-                let was_new = std::mem::take(&mut is_new[key as usize]);
-                if read == 0 {
-                    tally.hits += 1;
-                    continue;
-                }
-                tally.missed_bytes += read as f64;
-                if was_new {
-                    tally.first_uses += 1;
+                    store.request(key, |other| !setup.holds || !marks[other as usize].is_held);
+                (misses, missed_bytes) =
+                    (misses + u64::from(read > 0), missed_bytes.saturating_add(read));
+                let own = &mut marks[key as usize];
+                if own.is_new {
+                    own.is_new = false;
+                    tally.first_uses += u64::from(read > 0);
                     tally.first_use_bytes += read as f64;
                 }
-                if fetched_bytes > 0.0 && fetched_for[key as usize] == number {
+                if own.is_fetched && read > 0 {
                     (tally.prefetch_hits, tally.wasted) =
                         (tally.prefetch_hits + 1, tally.wasted - 1);
                     useful_bytes += bytes(key);
                 }
             }
-            tally.accesses += requests.len() as u64 + burst.pinned;
-            tally.hits += burst.pinned;
-            tally.wasted_bytes += fetched_bytes - useful_bytes;
-            tally.wait_saved += self.device.wait_saved(fetched_bytes, useful_bytes);
-            if !burst.is_scored {
-                tally = before;
+            held.iter().for_each(|key| marks[*key as usize].is_held = false);
+            guesses.iter().for_each(|key| marks[*key as usize].is_fetched = false);
+            (tally.hits, tally.missed_bytes) = (tally.accesses - misses, missed_bytes as f64);
+            tally.wasted_bytes = fetched_bytes - useful_bytes;
+            tally.wait_saved = setup.device.wait_saved(fetched_bytes, useful_bytes);
+            if burst.is_scored {
+                self.tally += tally;
             }
         }
-        *total = tally;
+        store.foresee(Default::default());
+    }
+
+    fn tallies(&self) -> Vec<Tally> {
+        vec![self.tally]
     }
 }
 
+/// Of all the requests at once.
+fn tally(setup: Setup, cache: &Cache, mut requests: Requests) -> Tally {
+    if setup.policy == Policy::Belady {
+        Future::new(cache.keys()).tell(0, &mut requests);
+    }
+    let mut player = setup.player(cache);
+    player.play(&requests);
+    player.tallies()[0]
+}
+
 /// Of an empty cache of so many slots.
-pub fn hits(workload: &Workload, policy: Policy, slots: u64) -> u64 {
-    let mut tally = Tally::default();
-    Setup { policy, capacity: Capacity::Slots(slots), holds: false, device: Device::default() }
-        .replay(workload, &mut tally);
-    tally.hits
+pub fn hits(keys: impl IntoIterator<Item = i64>, policy: Policy, slots: u64) -> u64 {
+    let (requests, distinct) = Requests::of_log(keys);
+    let setup =
+        Setup { policy, capacity: Capacity::Slots(slots), holds: false, device: Device::default() };
+    tally(setup, &Cache::of_sizes(vec![1; distinct]), requests).hits
 }
 
 #[cfg(test)]
@@ -135,7 +200,7 @@ mod tests {
     }
 
     fn hits(keys: &[i64], policy: Policy, slots: u64) -> u64 {
-        super::hits(&Workload::from_iter(keys.iter().copied()), policy, slots)
+        super::hits(keys.iter().copied(), policy, slots)
     }
 
     fn policies() -> impl Iterator<Item = Policy> {
@@ -169,17 +234,16 @@ mod tests {
         #[test]
         fn what_is_held_stays_whatever_the_sizes(bursts in prop::collection::vec(prop::collection::btree_set(0..20i64, 1..5), 1..40), spare in 0..12u64) {
             let twice = || bursts.iter().flat_map(|burst| [burst, burst]);
-            let mut workload = Workload::from_iter(twice().flatten().copied());
-            (0..).zip(&mut workload.items).for_each(|(key, item)| item.bytes = 1 + key % 3);
-            let mut start = 0;
-            workload.bursts = twice().enumerate().map(|(at, burst)| {
-                start += burst.len();
-                Burst { is_scored: at % 2 == 1, requests: start - burst.len()..start, ..Burst::default() }
-            }).collect();
             for policy in policies().filter(|policy| !matches!(policy, Policy::PageCache { .. })) {
-                let mut tally = Tally::default();
-                Setup { policy, capacity: Capacity::Bytes(12 + spare), holds: true, device: Device::default() }.replay(&workload, &mut tally);
-                prop_assert_eq!((tally.hits, tally.accesses), (start as u64 / 2, start as u64 / 2), "{:?}", policy);
+                let (mut requests, distinct) = Requests::of_log(twice().flatten().copied());
+                let (cache, mut start) = (Cache::of_sizes((0..distinct as u64).map(|key| 1 + key % 3).collect()), 0);
+                requests.bursts = twice().enumerate().map(|(at, burst)| {
+                    start += burst.len() as u32;
+                    Burst { is_scored: at % 2 == 1, keys: start - burst.len() as u32..start, ..Burst::default() }
+                }).collect();
+                let setup = Setup { policy, capacity: Capacity::Bytes(12 + spare), holds: true, device: Device::default() };
+                let Tally { hits, accesses, .. } = tally(setup, &cache, requests);
+                prop_assert_eq!((hits, accesses), (u64::from(start) / 2, u64::from(start) / 2), "{:?}", policy);
             }
         }
     }

@@ -1,12 +1,16 @@
-//! The requests that one cache gets: numbered keys that have sizes, in steps.
+//! The requests that caches get: numbered keys that have sizes, in bursts.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::eviction::{Key, scrambled};
-use super::history::{Slice, Turn};
+use super::eviction::Key;
+use super::history::{BySlice, Slice, Stack};
 use super::pinning::Span;
+use super::survey::Survey;
+use crate::model::by_id::{ById, layer_id};
+use crate::model::routing::wide;
 
 /// What a key stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,147 +20,151 @@ pub enum Unit {
 }
 
 impl Unit {
-    fn of(self, slice: Slice) -> Slice {
+    pub fn of(self, slice: Slice) -> Slice {
         if self == Self::Expert { Slice { stack: 0, ..slice } } else { slice }
     }
 }
 
-/// A slice, and where the map has it. Without a map, each takes one byte.
+/// A slice, and where the map has it.
 #[derive(Clone, Copy)]
 pub struct Placed {
     pub slice: Slice,
     pub span: Span,
     pub is_pinned: bool,
+    /// Whether it is in a layer that doesn't usually run.
+    pub is_unused: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Item {
-    /// Without what is pinned.
-    pub bytes: u64,
+/// What is known of one cache's keys, a list for each fact.
+#[derive(Default)]
+pub struct Cache {
+    /// In bytes, without what is pinned.
+    pub sizes: Vec<u64>,
     /// The shard and offset of its first slice.
-    pub place: (i64, i64),
+    pub places: Vec<(i64, i64)>,
     /// How often the steps that aren't scored chose it.
-    pub votes: u64,
+    pub votes: Vec<u64>,
+    pub names: Vec<Slice>,
+}
+
+impl Cache {
+    /// Of keys that have nothing but a size.
+    pub fn of_sizes(sizes: Vec<u64>) -> Self {
+        Self {
+            places: vec![(0, 0); sizes.len()],
+            votes: vec![0; sizes.len()],
+            sizes,
+            names: Vec::new(),
+        }
+    }
+
+    pub fn keys(&self) -> usize {
+        self.sizes.len()
+    }
+
+    pub fn bytes(&self) -> f64 {
+        self.sizes.iter().map(|size| *size as f64).sum()
+    }
+
+    /// Of a key.
+    pub fn mean_bytes(&self) -> f64 {
+        if self.sizes.is_empty() { f64::INFINITY } else { self.bytes() / self.keys() as f64 }
+    }
 }
 
 /// A layer's requests in one pass.
 #[derive(Default)]
 pub struct Burst {
     pub is_scored: bool,
-    pub requests: Range<usize>,
-    pub guesses: Vec<Key>,
+    /// Whether it is the one that warms a cache up, and no layer's.
+    pub is_warming: bool,
+    pub keys: Range<u32>,
+    pub guesses: Range<u32>,
     /// The requests that pinned memory serves, which no cache sees.
-    pub pinned: u64,
+    pub pinned: u32,
 }
 
+/// A piece of one cache's requests.
 #[derive(Default)]
-pub struct Workload {
-    pub items: Vec<Item>,
-    pub requests: Vec<Key>,
+pub struct Requests {
     pub bursts: Vec<Burst>,
-    /// The most keys that one pass asks for.
-    pub most_in_a_pass: usize,
+    pub keys: Vec<Key>,
+    pub guesses: Vec<Key>,
+    /// Beside the keys, if a policy looks ahead.
+    pub next_uses: Arc<Vec<u64>>,
 }
 
-/// One burst of keys of one size.
-impl FromIterator<i64> for Workload {
-    fn from_iter<I: IntoIterator<Item = i64>>(keys: I) -> Self {
+impl Requests {
+    /// One burst, and how many distinct keys it has.
+    pub fn of_log(keys: impl IntoIterator<Item = i64>) -> (Self, usize) {
         let mut numbers = HashMap::default();
         let number = |key| {
             let next = numbers.len() as Key;
             *numbers.entry(key).or_insert(next)
         };
-        let requests: Vec<_> = keys.into_iter().map(number).collect();
-        Self {
-            items: vec![Item { bytes: 1, ..Item::default() }; numbers.len()],
-            bursts: vec![Burst {
-                is_scored: true,
-                requests: 0..requests.len(),
-                ..Burst::default()
-            }],
-            requests,
-            most_in_a_pass: numbers.len(),
-        }
+        let keys: Vec<_> = keys.into_iter().map(number).collect();
+        let bursts =
+            vec![Burst { is_scored: true, keys: 0..keys.len() as u32, ..Burst::default() }];
+        (Self { bursts, keys, ..Self::default() }, numbers.len())
+    }
+
+    #[inline]
+    pub fn keys(&self, burst: &Burst) -> &[Key] {
+        &self.keys[wide(&burst.keys)]
     }
 }
 
-impl Workload {
-    /// `slices` are sorted, and include those of the turns. A cache that `starts_warm` has been asked
-    /// for every key once, in no order, as after running for long on something else.
-    pub fn of(slices: &[Placed], turns: &[&Turn], unit: Unit, starts_warm: bool) -> Self {
-        let (mut workload, mut names) = (Self::default(), Vec::new());
-        for parts in slices.chunk_by(|a, b| unit.of(a.slice) == unit.of(b.slice)) {
-            let free = parts.iter().filter(|part| !part.is_pinned);
-            let bytes = free.fold(0, |bytes: u64, part| bytes.saturating_add(part.span.len()));
-            if bytes > 0 {
-                names.push(unit.of(parts[0].slice));
-                workload.items.push(Item {
-                    bytes,
-                    place: (parts[0].span.shard, parts[0].span.offset_start),
-                    votes: 0,
-                });
-            }
-        }
-        if starts_warm {
-            workload.requests.extend(0..names.len() as Key);
-            workload.requests.sort_by_key(|key| scrambled((*key).into()));
-            workload.bursts.push(Burst { requests: 0..names.len(), ..Burst::default() });
-        }
-        workload.add(&names, turns, unit);
-        workload
-    }
+/// One cache, or one for each layer.
+pub struct Workload {
+    pub caches: Vec<Cache>,
+    pub unit: Unit,
+    is_by_layer: bool,
+    /// A cache that starts warm has been asked for every key once, in no order, as after running for
+    /// long on something else.
+    pub starts_warm: bool,
+    cache_of_layer: ById<Option<usize>>,
+    /// Within its cache. A slice whose unit is all pinned has none.
+    pub keys: BySlice<Option<Key>>,
+}
 
-    fn add(&mut self, names: &[Slice], turns: &[&Turn], unit: Unit) {
-        let keys: HashMap<_, _> = names.iter().copied().zip(0..).collect();
-        let (mut asked_in, mut pinned) = (vec![usize::MAX; names.len()], Vec::new());
-        let mut pass = (None, 0);
-        for (number, Turn { step, is_scored, guess }) in turns.iter().enumerate() {
-            let first = self.requests.len();
-            pinned.clear();
-            for name in step.slices.iter().map(|slice| unit.of(*slice)) {
-                let Some(&key): Option<&Key> = keys.get(&name) else {
-                    pinned.push(name);
-                    continue;
-                };
-                self.items[key as usize].votes += u64::from(!is_scored);
-                // A batch reads an expert once.
-                if std::mem::replace(&mut asked_in[key as usize], number) != number {
-                    self.requests.push(key);
+impl Workload {
+    /// `slices` are sorted.
+    pub fn of(
+        slices: &[Placed],
+        survey: &Survey,
+        unit: Unit,
+        is_by_layer: bool,
+        starts_warm: bool,
+    ) -> Self {
+        let (mut caches, mut cache_of_layer, mut keys) =
+            (Vec::new(), ById::default(), BySlice::default());
+        for own in slices.chunk_by(|a, b| !is_by_layer || a.slice.layer == b.slice.layer) {
+            let mut cache = Cache::default();
+            for parts in own.chunk_by(|a, b| unit.of(a.slice) == unit.of(b.slice)) {
+                let free = parts.iter().filter(|part| !part.is_pinned);
+                let bytes = free.fold(0, |bytes: u64, part| bytes.saturating_add(part.span.len()));
+                let key = (bytes > 0).then_some(cache.keys() as Key);
+                for Placed { slice, .. } in parts {
+                    *keys.entry(slice.layer, Stack::of(*slice)).entry(slice.expert) = key;
+                }
+                if key.is_some() {
+                    let Placed { slice, span, .. } = parts[0];
+                    cache.votes.push(parts.iter().map(|part| survey.votes(part.slice)).sum());
+                    cache.names.push(unit.of(slice));
+                    cache.sizes.push(bytes);
+                    cache.places.push((span.shard, span.offset_start));
                 }
             }
-            pinned.sort_unstable();
-            pinned.dedup();
-            let keys_of = |&expert: &i32| {
-                let wanted = Slice { layer: step.layer, is_extra: false, expert, stack: 0 };
-                let end = |last: Slice| names.partition_point(|name| *name < last) as Key;
-                end(wanted)..end(Slice { stack: i64::MAX, ..wanted })
-            };
-            let (requests, guesses) =
-                (first..self.requests.len(), guess.iter().flat_map(keys_of).collect());
-            self.bursts.push(Burst {
-                is_scored: *is_scored,
-                requests,
-                guesses,
-                pinned: pinned.len() as u64,
-            });
-            if pass.0 != Some(step.pass_id) {
-                pass = (Some(step.pass_id), first);
-            }
-            self.most_in_a_pass =
-                self.most_in_a_pass.max(if *is_scored { self.requests.len() - pass.1 } else { 0 });
+            *cache_of_layer.entry(layer_id(own[0].slice.layer)) = Some(caches.len());
+            caches.push(cache);
         }
+        Self { caches, unit, is_by_layer, starts_warm, cache_of_layer, keys }
     }
 
-    pub fn bytes(&self) -> f64 {
-        self.items.iter().map(|item| item.bytes as f64).sum()
-    }
-
-    /// How many keys of the mean size fit.
-    pub fn slots_in(&self, bytes: u64) -> u64 {
-        if self.items.is_empty() {
-            0
-        } else {
-            (bytes as f64 / (self.bytes() / self.items.len() as f64)) as u64
+    pub fn cache_of(&self, layer: Option<i16>) -> Option<usize> {
+        match self.is_by_layer {
+            true => *self.cache_of_layer.get(layer_id(layer))?,
+            false => (!self.caches.is_empty()).then_some(0),
         }
     }
 }

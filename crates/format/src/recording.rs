@@ -132,26 +132,45 @@ impl Pass {
     pub fn choices(&self, routers: &[Router]) -> Option<Vec<Choices<'_>>> {
         let (mut ids, mut weights) = (&self.ids[..], &self.weights[..]);
         let outputs = self.tokens.iter().filter(|token| token.is_output).count();
-        let take = |&router: &Router| {
+        let mut all = Vec::with_capacity(routers.len());
+        for &router in routers {
             let rows = if router.is_for_outputs { outputs } else { self.tokens.len() };
             let count = rows * usize::from(router.top_k);
             let ids = ids.split_off(..count * router.id_bytes())?;
-            Some(Choices { router, ids, weights: weights.split_off(..2 * count)? })
-        };
-        let all = routers.iter().map(take).collect::<Option<_>>()?;
+            all.push(Choices { router, ids, weights: weights.split_off(..2 * count)? });
+        }
         (ids.is_empty() && weights.is_empty()).then_some(all)
     }
 }
 
 impl<'a> Choices<'a> {
-    /// The ids and weights of the next token that the router [routes](Router::routes), best first.
-    pub fn next_token(&mut self) -> impl Iterator<Item = (u16, f32)> + use<'a> {
-        let (count, id_bytes) = (usize::from(self.router.top_k), self.router.id_bytes());
-        let ids = self.ids.split_off(..count * id_bytes).unwrap_or_default();
-        let (weights, _) = self.weights.split_off(..2 * count).unwrap_or_default().as_chunks();
-        let id = |bytes: &[u8]| bytes.iter().rfold(0, |id, byte| id << 8 | u16::from(*byte));
-        let weight = |bytes: &[u8; 2]| f16::from_le_bytes(*bytes).to_f32();
-        ids.chunks_exact(id_bytes).map(id).zip(weights.iter().map(weight))
+    /// For the next token that the router [routes](Router::routes).
+    #[inline]
+    pub fn next_token(&mut self) -> Ranked<'a> {
+        let count = usize::from(self.router.top_k);
+        let ids = self.ids.split_off(..count * self.router.id_bytes()).unwrap_or_default();
+        Ranked { ids, weights: self.weights.split_off(..2 * count).unwrap_or_default() }
+    }
+}
+
+/// A token's choices in a layer, best first.
+pub struct Ranked<'a> {
+    ids: &'a [u8],
+    weights: &'a [u8],
+}
+
+impl Ranked<'_> {
+    #[inline]
+    pub fn add_ids_to(&self, ids: &mut Vec<i32>) {
+        let pairs = self.ids.as_chunks().0.iter();
+        match self.ids.len() == self.weights.len() {
+            true => ids.extend(pairs.map(|pair| i32::from(u16::from_le_bytes(*pair)))),
+            false => ids.extend(self.ids.iter().map(|id| i32::from(*id))),
+        }
+    }
+
+    pub fn weights(&self) -> impl Iterator<Item = f32> {
+        self.weights.as_chunks().0.iter().map(|pair| f16::from_le_bytes(*pair).to_f32())
     }
 }
 

@@ -4,17 +4,18 @@ mod npy;
 mod npz;
 mod responses;
 
-use crate::error::{Error, InFile, Result};
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
 use crate::files::{Head, Stream};
 
-/// A file's ids are held in memory.
+/// Of a file that is held in memory, as all are but a `.npy` in C order.
 const MAX_IDS: usize = 64_000_000;
-/// Tokens times layers.
-const MAX_ROWS: usize = 8_000_000;
 const MAX_MEGABYTES: u64 = 600;
 
 /// A format's test of a file, and its reader.
-type Format = (fn(&Head) -> bool, fn(&str, Stream, &Options) -> Result<Vec<Sequence>>);
+type Format = (fn(&Head) -> bool, fn(&str, Stream, &Options) -> Result<Sequences>);
+pub type Sequences = Box<dyn Iterator<Item = Result<Sequence>> + Send>;
 
 const FORMATS: &[Format] = &[
     (npy::is_npy, npy::read),
@@ -32,10 +33,14 @@ pub struct Options {
     pub member: Option<String>,
 }
 
-/// One text's tokens, in order.
-#[derive(Debug)]
+/// One text's tokens in order, or a piece of them.
+#[derive(Clone, Debug)]
 pub struct Sequence {
     pub ids: Ids,
+    /// Which text of its file, and the rows of that before this piece.
+    pub number: i32,
+    pub first_row: usize,
+    /// These two are the whole text's.
     pub first_position: usize,
     pub prompt_tokens: usize,
 }
@@ -43,7 +48,7 @@ pub struct Sequence {
 /// By token, then layer, then rank; -1 is padding.
 #[derive(Clone, Debug)]
 pub struct Ids {
-    values: Vec<i32>,
+    values: Arc<Vec<i32>>,
     pub layers: usize,
     pub top_k: usize,
 }
@@ -52,51 +57,63 @@ pub fn is_routing(head: &Head) -> bool {
     FORMATS.iter().any(|(is_own, _)| is_own(head))
 }
 
-pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequence>> {
+pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Sequences> {
     let head = stream.head();
     let (_, read) =
         FORMATS.iter().find(|(is_own, _)| is_own(&head)).ok_or_else(|| Error::foreign(path))?;
-    let sequences = read(path, stream, options)?;
-    if sequences.iter().map(|sequence| sequence.ids.tokens() * sequence.ids.layers).sum::<usize>()
-        > MAX_ROWS
-    {
-        return Err(Error::in_file(
-            path,
-            format!(
-                "its tokens times its layers are over the limit of {MAX_ROWS}; split it by tokens"
-            ),
-        ));
+    let (sequences, path) = (read(path, stream, options)?, path.to_owned());
+    let (mut shape, mut number) = (options.shape, -1);
+    Ok(Box::new(sequences.map(move |sequence| {
+        let sequence = sequence?;
+        number += i32::from(sequence.first_row == 0);
+        let found = [sequence.ids.layers, sequence.ids.top_k];
+        match *shape.get_or_insert(found) {
+            expected if expected == found => Ok(Sequence { number, ..sequence }),
+            expected => Err(Error::in_file(
+                &path,
+                format!("it has [layers, top k] of {found:?}, where {expected:?} is expected; keep one model to a file"),
+            )),
+        }
+    })))
+}
+
+fn held(sequences: Vec<Sequence>) -> Result<Sequences> {
+    Ok(Box::new(sequences.into_iter().map(Ok)))
+}
+
+fn check_shape(layers: usize, top_k: usize) -> Result<(), String> {
+    match [layers, top_k].iter().all(|len| (1..=1024).contains(len)) {
+        true => Ok(()),
+        false => Err(format!(
+            "it has {layers} layers by {top_k} experts, and each must be from 1 to 1024; check the shape"
+        )),
     }
-    let shape = |sequence: &Sequence| [sequence.ids.layers, sequence.ids.top_k];
-    let expected = options.shape.or(sequences.first().map(shape));
-    match sequences.iter().map(shape).find(|found| Some(*found) != expected) {
-        None => Ok(sequences),
-        Some(found) => Err(format!(
-            "it has [layers, top k] of {found:?}, where {:?} is expected; keep one model to a file",
-            expected.unwrap_or_default()
-        ))
-        .in_file(path),
+}
+
+fn check_prompt(prompt_tokens: usize, tokens: usize) -> Result<(), String> {
+    match prompt_tokens <= tokens {
+        true => Ok(()),
+        false => Err(format!("the prompt has {prompt_tokens} tokens, but the array only {tokens}")),
     }
 }
 
 impl Ids {
     fn new(values: Vec<i32>, layers: usize, top_k: usize) -> Result<Self, String> {
-        if !(1..=1024).contains(&layers) || !(1..=1024).contains(&top_k) {
-            return Err(format!(
-                "it has {layers} layers by {top_k} experts, and each must be from 1 to 1024; check the shape"
-            ));
-        }
+        check_shape(layers, top_k)?;
         if !values.len().is_multiple_of(layers * top_k) {
             return Err(format!(
                 "{} ids aren't whole tokens of {layers} layers by {top_k} experts",
                 values.len()
             ));
         }
-        match values.iter().find(|id| !(-1..=i16::MAX.into()).contains(*id)) {
-            Some(id) => {
-                Err(format!("{id} is no expert's id; they run from 0 to 32767, with -1 as padding"))
-            }
-            None => Ok(Self { values, layers, top_k }),
+        let is_wrong = |id: &i32| !(-1..=i16::MAX.into()).contains(id);
+        // A test that never ends early is made for many ids at once.
+        match values.iter().fold(false, |any, id| any | is_wrong(id)) {
+            true => Err(format!(
+                "{} is no expert's id; they run from 0 to 32767, with -1 as padding",
+                values.into_iter().find(is_wrong).unwrap_or_default()
+            )),
+            false => Ok(Self { values: Arc::new(values), layers, top_k }),
         }
     }
 
@@ -104,24 +121,20 @@ impl Ids {
         self.values.len() / (self.layers * self.top_k)
     }
 
+    #[inline]
     pub fn of(&self, token: usize, layer: usize) -> &[i32] {
         &self.values[(token * self.layers + layer) * self.top_k..][..self.top_k]
     }
 
     fn without_first(mut self, tokens: usize) -> Self {
-        self.values.drain(..tokens * self.layers * self.top_k);
+        Arc::make_mut(&mut self.values).drain(..tokens * self.layers * self.top_k);
         self
     }
 }
 
 impl Sequence {
     fn new(ids: Ids, prompt_tokens: usize) -> Result<Self, String> {
-        match prompt_tokens <= ids.tokens() {
-            true => Ok(Self { ids, first_position: 0, prompt_tokens }),
-            false => Err(format!(
-                "the prompt has {prompt_tokens} tokens, but the array only {}",
-                ids.tokens()
-            )),
-        }
+        check_prompt(prompt_tokens, ids.tokens())?;
+        Ok(Self { ids, number: 0, first_row: 0, first_position: 0, prompt_tokens })
     }
 }

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use zip::ZipArchive;
 
 use super::npy::Header;
-use super::{MAX_MEGABYTES, Options, Sequence};
+use super::{MAX_MEGABYTES, Options, Sequence, Sequences, held};
 use crate::error::{Error, InFile, Result, excerpt};
 use crate::files::{Head, Stream};
 
@@ -22,7 +22,7 @@ pub fn is_npz(head: &Head) -> bool {
     head.bytes.starts_with(b"PK\x03\x04") && name().is_some_and(|name| name.ends_with(b".npy"))
 }
 
-pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequence>> {
+pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Sequences> {
     let mut bytes = Vec::new();
     stream.take(MAX_MEGABYTES * 1_000_000 + 1).read_to_end(&mut bytes).in_file(path)?;
     if bytes.len() as u64 > MAX_MEGABYTES * 1_000_000 {
@@ -30,7 +30,7 @@ pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequenc
     }
     let archive = ZipArchive::new(Cursor::new(bytes))
         .map_err(|error| format!("{error}; copy all of the file"));
-    Ok(vec![archive.and_then(|mut archive| sequence(&mut archive, options)).in_file(path)?])
+    held(vec![archive.and_then(|mut archive| sequence(&mut archive, options)).in_file(path)?])
 }
 
 fn sequence(archive: &mut Archive, options: &Options) -> Result<Sequence, String> {

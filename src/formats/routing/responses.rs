@@ -6,7 +6,7 @@ use base64::Engine;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Ids, MAX_IDS, MAX_MEGABYTES, Options, Sequence, npy};
+use super::{Ids, MAX_IDS, MAX_MEGABYTES, Options, Sequence, Sequences, held, npy};
 use crate::error::{Error, InFile, Result};
 use crate::files::json::{self, Whole};
 use crate::files::{Head, Stream, text};
@@ -37,7 +37,7 @@ pub fn are_responses(head: &Head) -> bool {
     head.is_json() && (names_ids || head.has_any_key(&["choices", "meta_info", "text"]))
 }
 
-pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequence>> {
+pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Sequences> {
     let text = text::read_all(path, stream, MAX_MEGABYTES)?;
     let documents = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
     let (mut sequences, mut number, mut id_count) = (Vec::new(), 0, 0);
@@ -62,7 +62,7 @@ pub fn read(path: &str, stream: Stream, options: &Options) -> Result<Vec<Sequenc
             sequences.extend(own);
         }
     }
-    Ok(sequences)
+    held(sequences)
 }
 
 impl Response<'_> {
@@ -88,7 +88,7 @@ impl Response<'_> {
             {
                 arrays
                     .iter_mut()
-                    .for_each(|ids| ids.values = [&start.values[..], &ids.values].concat());
+                    .for_each(|ids| ids.values = [&start.values[..], &ids.values].concat().into());
                 start.tokens()
             }
             Some(_) => return Err("its prompt and its choices differ in shape".to_owned()),
@@ -108,6 +108,7 @@ impl Response<'_> {
                 ids: whole.ids.without_first(prompt - skipped),
                 first_position: prompt,
                 prompt_tokens: 0,
+                ..whole
             };
             Ok(if number == 0 { whole } else { rest(whole) })
         };

@@ -23,7 +23,6 @@ const SCALARS: &[&[ScalarFunction]] = &[
     values::ALL,
     sources::ALL,
     ranges::ALL,
-    routing::ALL,
     weight_reads::ALL,
     caches::ALL,
     pins::ALL,
@@ -34,8 +33,8 @@ pub fn register(connection: &RawConnection) -> Result<()> {
     connection.register_table::<Reading<help::ListHelp>>()?;
     connection.register_table::<Reading<context_memory::ContextMemory>>()?;
     connection.register_table::<FoldedOps>()?;
-    connection.register_table::<routing::ScanRouting>()?;
-    connection.register_table::<Reading<routing::ScanArrays>>()?;
+    connection.register_table::<caches::Ticket>()?;
+    routing::register(connection)?;
     sources::ON_FILES
         .iter()
         .try_for_each(|function| connection.register_scalar_on_files(function))?;

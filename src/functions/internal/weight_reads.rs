@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::functions::column::Fields;
 use crate::host::{Input, Output, ScalarFunction, SqlType};
-use crate::model::reads::{Chosen, Expected, Reach, Read, Source, Weights, Workload, skips_tokens};
+use crate::model::reads::{
+    self, Chosen, Expected, Reach, Read, Source, Weights, Workload, skips_tokens,
+};
 
 /// One text, since the host would copy a list for every row that it is passed with.
 const MAP: (&str, SqlType) = ("packed_map", SqlType::Varchar);
@@ -63,28 +65,33 @@ const EXPECTED: Fields<Expected> = fields! { Expected;
 fn expected(weights: &Weights, arguments: &[Input], output: &mut Output) -> Result<()> {
     let [_, runs, layers, chosen, passes, tokens] = arguments else { unreachable!("it takes six") };
     EXPECTED.each_row(runs.rows(), output, |row, reads| {
-        let misfit = |problem| {
-            let run = runs.text(row).unwrap_or_default();
-            Error::new(format!("the map isn't that of \"{run}\": {problem}; pass the model that ran, or filter both alike"))
-        };
-        let mut given: Vec<_> = layers.items(row).filter_map(|(layers, at)| layers.smallint(at)).collect();
+        let misfit = |problem| reads::misfit(runs.text(row).unwrap_or_default(), problem);
+        let mut given: Vec<_> =
+            layers.items(row).filter_map(|(layers, at)| layers.smallint(at)).collect();
         given.sort_unstable();
         let lined_up = weights.line_up(&given).map_err(misfit)?;
         let one = |(rows, at): (&Input, usize)| Chosen {
-            layer: rows.field("layer_id").smallint(at).and_then(|layer| Some(lined_up[given.binary_search(&layer).ok()?])),
+            layer: rows
+                .field("layer_id")
+                .smallint(at)
+                .and_then(|layer| Some(lined_up[given.binary_search(&layer).ok()?])),
             expert: rows.field("expert_id").integer(at).unwrap_or(-1),
             passes: rows.field("pass_count").bigint(at).unwrap_or(0),
             is_complete: rows.field("experts_complete").boolean(at) != Some(false),
         };
-        let widths = chosen.items(row).filter_map(|item| Some((one(item).layer, item.0.field("down_columns").bigint(item.1)?)));
-        if widths.collect::<BTreeSet<_>>().into_iter().any(|(layer, columns)| weights.has_other_width(layer, columns)) {
+        let widths = chosen.items(row).filter_map(|item| {
+            Some((one(item).layer, item.0.field("down_columns").bigint(item.1)?))
+        });
+        if widths
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .any(|(layer, columns)| weights.has_other_width(layer, columns))
+        {
             return Err(misfit("its experts have another shape".to_owned()));
         }
         let chosen = chosen.items(row).map(one).collect();
         let workload = Workload { chosen, passes: passes.bigint(row), tokens: tokens.bigint(row) };
-        weights.expected_reads(workload, reads).map_err(|Chosen { layer, expert, .. }| {
-            misfit(format!("it has no expert {expert} in layer {}", layer.unwrap_or_default()))
-        })
+        weights.expected_reads(workload, reads).map_err(misfit)
     })
 }
 
@@ -161,9 +168,7 @@ fn with_weights(json: &Input, work: impl FnOnce(&Weights) -> Result<()>) -> Resu
     let json = json.rows().next().and_then(|first| json.text(first)).unwrap_or("null");
     LAST.with_borrow_mut(|last| {
         if last.0 != json {
-            let tensors: Option<_> =
-                serde_json::from_str(json).map_err(|e| Error::new(e.to_string()))?;
-            *last = (json.to_owned(), Weights::new(tensors.unwrap_or_default()));
+            *last = (json.to_owned(), Weights::unpack(json)?);
         }
         work(&last.1)
     })

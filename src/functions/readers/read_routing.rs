@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::reading::{Columns, Reader, Rows, chained, from_each};
-use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::error::{Error, Result};
 use crate::formats::kind::{Kind, Wanted};
 use crate::formats::trace::PassKind;
 use crate::formats::{layout, recording, routing};
 use crate::functions::arguments::{self, as_sql};
 use crate::functions::column::About;
-use crate::functions::routing_rows::{self, Row};
+use crate::functions::routing_rows;
 use crate::host::{Call, SqlType, Value};
 use crate::model::ranges::{self, Part};
-use crate::model::routing::Counted;
-use crate::model::routing::of_arrays::{self, Layers};
-use crate::model::routing::of_recordings::Parts;
+use crate::model::routing::{Layers, Selection, of_files};
+use crate::model::views::Viewing;
+use crate::model::views::decisions::{Decisions, Row};
+use crate::task::Task;
 
 pub struct ReadRouting;
 
@@ -47,52 +47,27 @@ impl Reader for ReadRouting {
     const COLUMNS: Columns<Row> = routing_rows::PUBLIC;
 
     fn rows(call: &Call, paths: &[String]) -> Result<Rows<Row>> {
-        counted_rows(call, paths, Some(PassKind::ALL.to_vec()))
+        let options = of_files::Options {
+            of_arrays: routing::Options {
+                prompt_tokens: option(call, "prompt_tokens", "a number from 0")?,
+                shape: option(call, "shape", "[layers, top_k]")?,
+                member: option(call, "member", "a name")?,
+            },
+            layers: layers(call)?,
+            given: Self::NAMED
+                .iter()
+                .map(|(name, _)| *name)
+                .find(|name| !call.named(name).is_null()),
+        };
+        let (files, all) =
+            (call.files.clone(), Selection { kinds: Some(PassKind::ALL.to_vec()), sample: None });
+        Ok(from_each(recording::expand(&files, paths)?, move |path| {
+            let opening =
+                of_files::run(files.clone(), path.to_owned(), options.clone(), all.clone());
+            let viewing = Viewing::<Decisions>::of(&Task::new(opening).finish()?, &|_| true)?;
+            Ok(chained(viewing.map(|rows| Ok(rows?.into_iter().map(Ok)))))
+        }))
     }
-}
-
-pub fn counted_rows(
-    call: &Call,
-    paths: &[String],
-    kinds: Option<Vec<PassKind>>,
-) -> Result<Rows<Row>> {
-    let options = routing::Options {
-        prompt_tokens: option(call, "prompt_tokens", "a number from 0")?,
-        shape: option(call, "shape", "[layers, top_k]")?,
-        member: option(call, "member", "a name")?,
-    };
-    let (files, (layers, experts)) = (call.files.clone(), layers_and_experts(call)?);
-    let given = ReadRouting::NAMED.iter().find(|(name, _)| !call.named(name).is_null());
-    Ok(from_each(recording::expand(&files, paths)?, move |path| -> Result<Rows<Row>> {
-        if files::is_folder(path) {
-            return Err(Error::in_file(
-                path,
-                "this folder holds no recording; name a file, or use a glob",
-            ));
-        }
-        let stream = files.stream(path)?;
-        if recording::is_recording(&stream.head()) {
-            if let Some((name, _)) = given {
-                return Err(Error::in_file(
-                    path,
-                    format!("a recording states all about itself; leave {name} out"),
-                ));
-            }
-            let parts = Parts::open(path, || files.stream(path), kinds.as_deref())?;
-            return Ok(chained(parts.map(|part| Ok(Row::all_of(part?).map(Ok)))));
-        }
-        let sequences = routing::read(path, stream, &options)?;
-        let routing = of_arrays::routing(path, &sequences, &layers).in_file(path)?;
-        if let Some((id, experts)) =
-            routing.highest_id().zip(experts).filter(|(id, experts)| id >= experts)
-        {
-            let problem = format!(
-                "it has expert {id}, but the map has {experts} in a layer; pass the model that ran"
-            );
-            return Err(Error::in_file(path, problem));
-        }
-        Ok(Box::new(Row::all_of(Counted::of(routing, kinds.as_deref())).map(Ok)))
-    }))
 }
 
 fn option<T: serde::de::DeserializeOwned>(
@@ -105,11 +80,10 @@ fn option<T: serde::de::DeserializeOwned>(
         .map_err(|_| Error::new(format!("{name} must be {takes}, not {}", as_sql(value))))
 }
 
-/// How to number the layers, and with a map the most experts in one.
-fn layers_and_experts(call: &Call) -> Result<(Layers, Option<i32>)> {
+fn layers(call: &Call) -> Result<Layers> {
     let first = option::<u8>(call, "first_layer", "a number from 0 to 255")?;
     match (call.named("map"), first) {
-        (Value::Null, first) => Ok((Layers::From(first.unwrap_or(0).into()), None)),
+        (Value::Null, first) => Ok(Layers::From(first.unwrap_or(0).into())),
         (_, Some(_)) => Err(Error::new("first_layer and map both number the layers; pass one")),
         (map, None) => {
             let rows = layout::read_map(&call.files, &arguments::paths("map", map)?, true)?;
@@ -119,7 +93,7 @@ fn layers_and_experts(call: &Call) -> Result<(Layers, Option<i32>)> {
             let layers: BTreeSet<_> =
                 ranges.iter().filter_map(|range| range.row.layer_id).collect();
             let experts = ranges.iter().filter_map(|range| range.row.expert_id).max();
-            Ok((Layers::Of(Vec::from_iter(layers)), experts.map(|last| i32::from(last) + 1)))
+            Ok(Layers::Of(Vec::from_iter(layers), experts.map(|last| i32::from(last) + 1)))
         }
     }
 }

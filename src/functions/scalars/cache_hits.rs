@@ -6,7 +6,6 @@ use crate::functions::arguments::{keys, slot_count};
 use crate::host::{Input, RowFunction, SqlType};
 use crate::simulation::policy::Policy;
 use crate::simulation::replay;
-use crate::simulation::workload::Workload;
 
 pub struct CacheHits;
 
@@ -27,8 +26,8 @@ impl RowFunction for CacheHits {
             ));
         }
         let slots = arguments[2].bigint(row).map(slot_count).transpose()?;
-        let log: Option<Workload> = keys(&arguments[0], row)?;
-        let hits = |(log, (policy, slots)): (Workload, _)| replay::hits(&log, policy, slots) as i64;
+        let log: Option<Vec<_>> = keys(&arguments[0], row)?;
+        let hits = |(log, (policy, slots)): (Vec<_>, _)| replay::hits(log, policy, slots) as i64;
         Ok(log.zip(policy.zip(slots)).map(hits))
     }
 }

@@ -1,6 +1,7 @@
 //! What passes read, told from their routing and the map alone.
 
 use super::Weights;
+use crate::error::Error;
 use crate::model::ranges::Tensor;
 
 /// An expert, and the passes that chose it.
@@ -27,9 +28,16 @@ pub struct Expected {
     /// Its tensor's place in a pass.
     pub turn: i64,
     pub is_slice: bool,
+    pub is_dense: bool,
     pub passes: i64,
     pub bytes: i64,
     pub is_complete: bool,
+}
+
+pub fn misfit(run: &str, problem: String) -> Error {
+    Error::new(format!(
+        "the map isn't that of \"{run}\": {problem}; pass the model that ran, or filter both alike"
+    ))
 }
 
 impl Weights {
@@ -69,12 +77,33 @@ impl Weights {
         widths.peek().is_some() && widths.all(|width| width != columns)
     }
 
-    /// In the usual order. The error is an expert that the map lacks.
+    /// A layer's tensors that have slices, in the usual order: each one's id, whether it is of a second
+    /// set of experts, and how many experts share a slice.
+    pub fn stacks(&self, layer: Option<i16>) -> impl Iterator<Item = (i64, bool, i32)> {
+        let own = self
+            .tensors
+            .iter()
+            .filter(move |tensor| tensor.layer == layer && !tensor.slices.is_empty());
+        own.map(|tensor| (tensor.id, tensor.name.contains("chexps"), tensor.experts_per_slice))
+    }
+
+    /// The bytes that are read of dense weights, and of lookup tables.
+    pub fn expected_besides_slices(&self, workload: Workload) -> Result<(i64, i64), String> {
+        let (mut reads, mut sums) = (Vec::new(), [0_i64; 2]);
+        self.expected_reads(workload, &mut reads)?;
+        for read in reads.iter().filter(|read| !read.is_slice) {
+            let sum = &mut sums[usize::from(!read.is_dense)];
+            *sum = sum.saturating_add(read.bytes);
+        }
+        Ok(sums.into())
+    }
+
+    /// In the usual order.
     pub fn expected_reads(
         &self,
         mut workload: Workload,
         reads: &mut Vec<Expected>,
-    ) -> Result<(), Chosen> {
+    ) -> Result<(), String> {
         workload.chosen.sort_by_key(|chosen| chosen.layer);
         let Workload { chosen, passes, tokens } = &workload;
         // There were at least as many passes as chose any one expert.
@@ -86,6 +115,7 @@ impl Weights {
             layer: tensor.layer,
             turn,
             is_slice: false,
+            is_dense: tensor.needs.whole || tensor.needs.row_per_expert,
             passes,
             bytes,
             is_complete: is_exact,
@@ -116,7 +146,12 @@ impl Weights {
                 add_slices(tensor, turn, passes, &chosen[own.clone()], &mut is_served[own], reads);
             }
         }
-        is_served.iter().position(|is_served| !is_served).map_or(Ok(()), |at| Err(chosen[at]))
+        match is_served.iter().position(|is_served| !is_served).map(|at| chosen[at]) {
+            Some(Chosen { layer, expert, .. }) => {
+                Err(format!("it has no expert {expert} in layer {}", layer.unwrap_or_default()))
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -140,6 +175,7 @@ fn add_slices(
             layer,
             turn,
             is_slice: true,
+            is_dense: false,
             passes,
             bytes: passes.saturating_mul(size),
             is_complete,

@@ -1,16 +1,34 @@
 //! The tokens of a run that a macro counts, numbered.
 
-use std::sync::Arc;
+use serde::Deserialize;
 
-use super::{Decision, Routing, Token};
+use super::Token;
+use crate::error::{Error, Result};
 use crate::formats::trace::PassKind;
 
-/// A run's routing, or a part of it.
-pub struct Counted {
-    pub routing: Routing,
-    /// How many of the run's tokens come before this part.
-    pub first_token: usize,
-    pub census: Arc<Census>,
+/// Their census is held in memory.
+const MAX_TOKENS: usize = 50_000_000;
+
+/// Which tokens are counted.
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// Without these, a run counts its decoding, or its prompt if it has none.
+    pub kinds: Option<Vec<PassKind>>,
+    pub sample: Option<Sample>,
+}
+
+/// At most so many tokens, in stretches that start evenly far apart. In SQL it is a list of the two.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Sample {
+    pub tokens: usize,
+    pub stretches: usize,
+}
+
+impl Sample {
+    fn takes(self, nth: usize, of: usize) -> bool {
+        let stride = of.div_ceil(self.stretches.max(1));
+        of <= self.tokens || nth % stride < self.tokens / self.stretches.max(1)
+    }
 }
 
 /// What can be known only from all of a run's tokens.
@@ -29,67 +47,66 @@ pub struct Label {
     pub sequence: Option<i32>,
 }
 
-#[derive(Clone, Copy)]
+impl From<&Token> for Label {
+    fn from(&Token { pass_id, kind, sequence, .. }: &Token) -> Self {
+        Self { pass_id, kind, sequence }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub struct Place {
-    /// Counts through each sequence in turn, and skips one between two of them, so that numbers
-    /// are neighbours only where tokens are.
+    /// Counts from 1 through each sequence in turn, and skips one between two of them, so that
+    /// numbers are neighbours only where tokens are.
     pub number: i32,
-    pub opens_sequence: bool,
-    /// The counted tokens of its pass, and those of them that are a prompt's.
+    /// The number of its sequence's first token.
+    pub opening: i32,
+    pub closes_sequence: bool,
+    pub closes_pass: bool,
+    /// The counted tokens of its pass.
     pub pass_tokens: i32,
-    pub prompt_tokens: i32,
 }
 
 impl Census {
-    /// Without `kinds`, a run counts its decoding, or its prompt if it has none.
-    pub fn of(tokens: &[Label], kinds: Option<&[PassKind]>) -> Self {
+    pub fn check_size(path: &str, tokens: usize) -> Result<()> {
+        let problem = || format!("more tokens than the limit of {MAX_TOKENS}; use several files");
+        if tokens > MAX_TOKENS { Err(Error::in_file(path, problem())) } else { Ok(()) }
+    }
+
+    pub fn of(tokens: &[Label], selection: &Selection) -> Self {
         let has_decode = tokens.iter().any(|token| token.kind == PassKind::Decode);
         let usual = [if has_decode { PassKind::Decode } else { PassKind::Prompt }];
-        let kinds = kinds.unwrap_or(&usual);
+        let kinds = selection.kinds.as_deref().unwrap_or(&usual);
         let mut counted: Vec<_> =
             (0..tokens.len()).filter(|at| kinds.contains(&tokens[*at].kind)).collect();
         let (mut places, mut pass_total) = (vec![None; tokens.len()], 0);
         for pass in counted.chunk_by(|a, b| tokens[*a].pass_id == tokens[*b].pass_id) {
-            let prompt_tokens =
-                pass.iter().filter(|at| tokens[**at].kind == PassKind::Prompt).count() as i32;
-            let place = Place {
-                number: 0,
-                opens_sequence: false,
-                pass_tokens: pass.len() as i32,
-                prompt_tokens,
-            };
-            pass.iter().for_each(|at| places[*at] = Some(place));
+            let place = Place { pass_tokens: pass.len() as i32, ..Place::default() };
+            for at in pass {
+                places[*at] = Some(Place { closes_pass: Some(at) == pass.last(), ..place });
+            }
             pass_total += 1;
         }
         counted.sort_by_key(|at| tokens[*at].sequence);
-        let mut number = 0;
+        let mut opening = 1;
         for sequence in counted.chunk_by(|a, b| tokens[*a].sequence == tokens[*b].sequence) {
-            for (nth, at) in sequence.iter().enumerate() {
-                number += 1;
+            for (number, at) in (opening..).zip(sequence) {
+                let closes_sequence = Some(at) == sequence.last();
                 places[*at] =
-                    places[*at].map(|place| Place { number, opens_sequence: nth == 0, ..place });
+                    places[*at].map(|place| Place { number, opening, closes_sequence, ..place });
             }
-            number += 1;
+            opening += sequence.len() as i32 + 1;
+        }
+        if let Some(sample) = selection.sample {
+            for nth in (0..counted.len()).filter(|nth| !sample.takes(*nth, counted.len())) {
+                places[counted[nth]] = None;
+            }
         }
         Self { places, token_total: counted.len() as i64, pass_total }
     }
 
     /// `None` for a token that isn't counted.
+    #[inline]
     pub fn place(&self, token: usize) -> Option<Place> {
         *self.places.get(token)?
-    }
-}
-
-impl Counted {
-    /// For a whole run.
-    pub fn of(routing: Routing, kinds: Option<&[PassKind]>) -> Self {
-        let label =
-            |&Token { pass_id, kind, sequence, .. }: &Token| Label { pass_id, kind, sequence };
-        let census = Census::of(&Vec::from_iter(routing.tokens.iter().map(label)), kinds);
-        Self { routing, first_token: 0, census: Arc::new(census) }
-    }
-
-    pub fn place(&self, decision: &Decision) -> Option<Place> {
-        self.census.place(self.first_token + decision.token)
     }
 }

@@ -2,19 +2,22 @@
 
 mod counted;
 pub mod of_arrays;
+pub mod of_files;
 pub mod of_ops;
 pub mod of_recordings;
 pub mod of_rows;
+mod run;
 
 use std::ops::Range;
 
-pub use self::counted::{Counted, Place};
+pub use self::counted::{Place, Sample, Selection};
+pub use self::of_arrays::Layers;
+pub use self::run::{Opener, Part, Parts, Run};
 use crate::formats::trace::PassKind;
 
 /// Tokens in the order that they ran, and each token's decisions in the order of reading.
 #[derive(Debug, Default)]
 pub struct Routing {
-    pub run: String,
     pub tokens: Vec<Token>,
     pub decisions: Vec<Decision>,
     ids: Vec<i32>,
@@ -47,10 +50,10 @@ pub struct PassCost {
 
 #[derive(Debug)]
 pub struct Decision {
-    pub token: usize,
+    pub token: u32,
     pub facts: Facts,
-    ids: Range<usize>,
-    stacks: Range<usize>,
+    ids: Range<u32>,
+    stacks: Range<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,22 +70,33 @@ pub struct Facts {
     pub is_choice: bool,
 }
 
+impl Facts {
+    /// For an input that knows nothing of ops.
+    fn of_choice(layer: i16) -> Self {
+        Self {
+            layer: Some(layer),
+            turn: layer.into(),
+            ranked: i32::MAX,
+            is_complete: true,
+            is_batch: false,
+            is_choice: true,
+        }
+    }
+}
+
 /// An input that doesn't name its weights is taken to have gate, up and down, as nearly all have.
-pub const USUAL_STACKS: i64 = 3;
+const USUAL_STACKS: u8 = 3;
 
 impl Routing {
-    pub fn new(run: &str) -> Self {
-        Self { run: run.to_owned(), ..Self::default() }
+    fn for_a_part() -> Self {
+        let decisions = run::DECISIONS_IN_A_PART * 9 / 8;
+        let (ids, decisions) = (Vec::with_capacity(8 * decisions), Vec::with_capacity(decisions));
+        Self { ids, decisions, ..Self::default() }
     }
 
-    /// Adds a decision of the last token. `stacks` names the weights that are read by its ids.
-    fn push(
-        &mut self,
-        facts: Facts,
-        choices: impl Iterator<Item = (i32, Option<f64>)>,
-        stacks: impl Iterator<Item = i64>,
-    ) {
-        let (first_id, first_stack) = (self.ids.len(), self.stacks.len());
+    /// Gives where they start.
+    fn add_ids(&mut self, choices: impl Iterator<Item = (i32, Option<f64>)>) -> usize {
+        let first = self.ids.len();
         for (id, weight) in choices {
             if let Some(weight) = weight {
                 self.weights.resize(self.ids.len(), f64::NAN);
@@ -90,56 +104,73 @@ impl Routing {
             }
             self.ids.push(id);
         }
-        self.stacks.extend(stacks);
-        let (ids, stacks) = (first_id..self.ids.len(), first_stack..self.stacks.len());
-        self.decisions.push(Decision { token: self.tokens.len() - 1, facts, ids, stacks });
+        first
     }
 
-    /// The same for an input that knows nothing of ops.
-    fn push_choice(
-        &mut self,
-        layer: i16,
-        stacks: i64,
-        is_ranked: bool,
-        is_complete: bool,
-        choices: impl Iterator<Item = (i32, Option<f64>)>,
-    ) {
-        let ranked = if is_ranked { i32::MAX } else { 0 };
-        let facts = Facts {
-            layer: Some(layer),
-            turn: layer.into(),
-            ranked,
-            is_complete,
-            is_batch: false,
-            is_choice: true,
-        };
-        self.push(facts, choices, (0..stacks).map(|stack| i64::from(layer) << 8 | stack));
+    /// Makes the ids from `first_id` on a decision of the last token, by which `stacks` are read.
+    #[inline]
+    fn close(&mut self, facts: Facts, first_id: usize, stacks: Range<usize>) {
+        let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
+        let (token, ids) = (self.tokens.len() as u32 - 1, narrow(first_id..self.ids.len()));
+        self.decisions.push(Decision { token, facts, ids, stacks: narrow(stacks) });
     }
 
-    pub fn highest_id(&self) -> Option<i32> {
-        self.ids.iter().copied().max()
+    /// The same for an input that only counts its stacks, so that all layers share their numbers.
+    #[inline]
+    fn close_choice(&mut self, facts: Facts, first_id: usize, stacks: u8) {
+        if self.stacks.len() < stacks.into() {
+            self.stacks = Vec::from_iter(0..stacks.into());
+        }
+        self.close(facts, first_id, 0..stacks.into());
     }
 
+    pub fn token(&self, decision: &Decision) -> &Token {
+        &self.tokens[decision.token as usize]
+    }
+
+    #[inline]
     pub fn ids(&self, decision: &Decision) -> &[i32] {
-        &self.ids[decision.ids.clone()]
+        &self.ids[wide(&decision.ids)]
     }
 
     /// `None` unless all are known.
+    #[inline]
     pub fn weights(&self, decision: &Decision) -> Option<&[f64]> {
-        self.weights
-            .get(decision.ids.clone())
-            .filter(|weights| !weights.iter().any(|weight| weight.is_nan()))
+        let weights = self.weights.get(wide(&decision.ids));
+        weights.filter(|weights| !weights.iter().any(|weight| weight.is_nan()))
     }
 
-    /// Numbers below 2^47 that tell the run's weights apart.
+    /// Numbers that tell a layer's weights apart.
+    #[inline]
     pub fn stacks(&self, decision: &Decision) -> &[i64] {
-        &self.stacks[decision.stacks.clone()]
+        &self.stacks[wide(&decision.stacks)]
     }
 }
 
-fn has_repeats(ids: &[i32]) -> bool {
-    match ids.len() {
-        ..32 => (1..ids.len()).any(|at| ids[..at].contains(&ids[at])),
-        len => foldhash::HashSet::from_iter(ids).len() < len,
+pub fn wide(range: &Range<u32>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+/// Checks the ids of files, which fit 16 bits, at a load and a store for each.
+struct Repeats {
+    checks: u64,
+    last_seen_in: Box<[u64; 1 << 16]>,
+}
+
+impl Default for Repeats {
+    fn default() -> Self {
+        Self { checks: 0, last_seen_in: vec![0; 1 << 16].try_into().expect("it has that length") }
+    }
+}
+
+impl Repeats {
+    #[inline]
+    fn are_distinct_and_below(&mut self, ids: &[i32], limit: i32) -> bool {
+        self.checks += 1;
+        let check = self.checks;
+        ids.iter().all(|id| {
+            let last = std::mem::replace(&mut self.last_seen_in[usize::from(*id as u16)], check);
+            last != check && (*id as u32) < limit as u32
+        })
     }
 }

@@ -1,8 +1,14 @@
 //! Routing from arrays, which number their layers by position.
 
-use super::{Routing, Token, USUAL_STACKS, has_repeats};
-use crate::formats::routing::Sequence;
+use std::sync::Arc;
+
+use super::counted::{Census, Label};
+use super::run::DECISIONS_IN_A_PART;
+use super::{Facts, Opener, Part, Parts, Repeats, Routing, Run, Selection, Token, USUAL_STACKS};
+use crate::error::{Error, InFile, Result};
+use crate::formats::routing::{self, Options, Sequence, Sequences};
 use crate::formats::trace::PassKind;
+use crate::task::pause;
 
 /// Too many tokens for one expert to get them all by chance.
 const TELLING_TOKENS: usize = 32;
@@ -11,75 +17,193 @@ const TELLING_TOKENS: usize = 32;
 #[derive(Clone, Debug)]
 pub enum Layers {
     From(i16),
-    /// The model's layers that have experts.
-    Of(Vec<i16>),
+    /// The model's layers that have experts, and the most experts in one.
+    Of(Vec<i16>, Option<i32>),
 }
 
-/// A prompt is one pass, and so is each token after it.
-pub fn routing(run: &str, sequences: &[Sequence], layers: &Layers) -> Result<Routing, String> {
-    let (mut routing, mut pass_id) = (Routing::new(run), -1);
-    let layers = routed_layers(sequences, layers)?;
-    for (number, Sequence { ids, first_position, prompt_tokens }) in (0..).zip(sequences) {
-        for row in 0..ids.tokens() {
-            pass_id += i32::from(row == 0 || row >= *prompt_tokens);
-            routing.tokens.push(Token {
-                pass_id,
-                kind: if row < *prompt_tokens { PassKind::Prompt } else { PassKind::Decode },
-                id: Some(routing.tokens.len() as i32),
-                sequence: Some(number),
-                position: i32::try_from(first_position + row).ok(),
-                ..Token::default()
-            });
-            for &(column, layer) in &layers {
-                let chosen: Vec<_> =
-                    ids.of(row, column).iter().copied().filter(|id| *id >= 0).collect();
-                if has_repeats(&chosen) {
-                    return Err(format!(
-                        "row {row} of sequence {number} has {chosen:?} in layer {layer}, but a token chooses an \
-                         expert once; check that the shape is (tokens, layers, top k), and pad with -1"
-                    ));
-                }
-                if !chosen.is_empty() {
-                    routing.push_choice(
-                        layer,
-                        USUAL_STACKS,
-                        true,
-                        true,
-                        chosen.into_iter().map(|id| (id, None)),
-                    );
-                }
-            }
+impl Default for Layers {
+    fn default() -> Self {
+        Self::From(0)
+    }
+}
+
+pub async fn run(
+    path: &str,
+    open: Opener,
+    options: Options,
+    layers: &Layers,
+    selection: &Selection,
+) -> Result<Run> {
+    let (mut labels, mut counter, mut survey) = (Vec::new(), Counter::default(), Survey::default());
+    // What comes in pieces is read anew each time, and all else was held whole anyway.
+    let mut held = Some(Vec::new());
+    for sequence in routing::read(path, open()?, &options)? {
+        let sequence = sequence?;
+        let rows = 0..sequence.ids.tokens();
+        labels.extend(rows.map(|row| Label::from(&counter.token(&sequence, row))));
+        Census::check_size(path, labels.len())?;
+        survey.add(&sequence);
+        held = held.filter(|_| sequence.first_row == 0);
+        held.iter_mut().for_each(|held| held.push(sequence.clone()));
+        pause().await;
+    }
+    let columns: Arc<[_]> = survey.routed_layers(labels.len(), layers).in_file(path)?.into();
+    let experts = if let Layers::Of(_, experts) = layers { *experts } else { None };
+    let (name, census) = (Arc::<str>::from(path), Arc::new(Census::of(&labels, selection)));
+    Ok(Run {
+        name: name.clone(),
+        census: census.clone(),
+        read: Box::new(move |_| -> Result<Parts> {
+            Ok(Box::new(Reading {
+                sequences: match held.clone() {
+                    Some(held) => Box::new(held.into_iter().map(Ok)),
+                    None => routing::read(&name, open()?, &options)?,
+                },
+                open: None,
+                path: name.clone(),
+                columns: columns.clone(),
+                experts: experts.unwrap_or(i32::MAX),
+                census: census.clone(),
+                counter: Counter::default(),
+                repeats: Repeats::default(),
+            }))
+        }),
+    })
+}
+
+/// How many of each have begun.
+#[derive(Default)]
+struct Counter {
+    tokens: usize,
+    passes: i32,
+}
+
+impl Counter {
+    /// A prompt is one pass, and so is each token after it.
+    fn token(&mut self, sequence: &Sequence, row: usize) -> Token {
+        let row = sequence.first_row + row;
+        self.tokens += 1;
+        self.passes += i32::from(row == 0 || row >= sequence.prompt_tokens);
+        Token {
+            pass_id: self.passes - 1,
+            kind: if row < sequence.prompt_tokens { PassKind::Prompt } else { PassKind::Decode },
+            id: Some(self.tokens as i32 - 1),
+            sequence: Some(sequence.number),
+            position: i32::try_from(sequence.first_position + row).ok(),
+            ..Token::default()
         }
     }
-    Ok(routing)
 }
 
-/// Each place in the array that holds routing, with its layer. SGLang leaves dense layers as zeros.
-fn routed_layers(sequences: &[Sequence], layers: &Layers) -> Result<Vec<(usize, i16)>, String> {
-    let Some(first) = sequences.first().map(|sequence| &sequence.ids) else {
-        return Ok(Vec::new());
-    };
-    let rows = || sequences.iter().flat_map(|s| (0..s.ids.tokens()).map(move |row| (&s.ids, row)));
-    let can_tell = first.top_k > 1 || rows().count() >= TELLING_TOKENS;
-    let is_dense = |column| {
-        can_tell
-            && rows().all(|(ids, row)| {
-                ids.of(row, column).iter().all(|id| *id <= 0)
-                    && ids.of(row, column).windows(2).all(|pair| pair[0] == pair[1])
-            })
-    };
-    let columns: Vec<_> = (0..first.layers).filter(|column| !is_dense(*column)).collect();
-    match layers {
-        Layers::From(first) => {
-            Ok(columns.into_iter().map(|column| (column, first + column as i16)).collect())
+/// Finds the places in an array that hold routing. SGLang leaves dense layers as zeros.
+#[derive(Default)]
+struct Survey {
+    is_routed: Vec<bool>,
+    top_k: usize,
+}
+
+impl Survey {
+    fn add(&mut self, Sequence { ids, .. }: &Sequence) {
+        self.top_k = ids.top_k;
+        self.is_routed.resize(ids.layers, false);
+        let is_dense = |ids: &[i32]| ids.iter().all(|id| *id <= 0 && *id == ids[0]);
+        for (column, is_routed) in self.is_routed.iter_mut().enumerate() {
+            *is_routed = *is_routed || !(0..ids.tokens()).all(|row| is_dense(ids.of(row, column)));
         }
-        Layers::Of(own) if own.len() == columns.len() || rows().count() == 0 => {
-            Ok(columns.into_iter().zip(own.iter().copied()).collect())
+    }
+
+    /// Each such place, with its layer.
+    fn routed_layers(&self, tokens: usize, layers: &Layers) -> Result<Vec<(usize, i16)>, String> {
+        let can_tell = self.top_k > 1 || tokens >= TELLING_TOKENS;
+        let columns: Vec<_> =
+            (0..self.is_routed.len()).filter(|at| self.is_routed[*at] || !can_tell).collect();
+        match layers {
+            Layers::From(first) => {
+                Ok(columns.into_iter().map(|column| (column, first + column as i16)).collect())
+            }
+            Layers::Of(own, _) if own.len() == columns.len() || tokens == 0 => {
+                Ok(columns.into_iter().zip(own.iter().copied()).collect())
+            }
+            Layers::Of(own, _) => Err(format!(
+                "it has routing for {} layers, but the map has experts in {}; pass the model that ran",
+                columns.len(),
+                own.len()
+            )),
         }
-        Layers::Of(own) => Err(format!(
-            "it has routing for {} layers, but the map has experts in {}; pass the model that ran",
-            columns.len(),
-            own.len()
-        )),
+    }
+}
+
+struct Reading {
+    path: Arc<str>,
+    sequences: Sequences,
+    /// With the next of its rows.
+    open: Option<(Sequence, usize)>,
+    columns: Arc<[(usize, i16)]>,
+    experts: i32,
+    census: Arc<Census>,
+    counter: Counter,
+    repeats: Repeats,
+}
+
+impl Reading {
+    fn next_part(&mut self, sequence: Sequence, first_row: usize) -> Result<Part> {
+        if self.columns.last().is_some_and(|(column, _)| *column >= sequence.ids.layers) {
+            return Err(Error::file_changed(&self.path));
+        }
+        let (mut routing, first_token) = (Routing::for_a_part(), self.counter.tokens);
+        let end = sequence.ids.tokens().min(first_row + DECISIONS_IN_A_PART / sequence.ids.layers);
+        for row in first_row..end {
+            routing.tokens.push(self.counter.token(&sequence, row));
+            if self.census.place(self.counter.tokens - 1).is_some() {
+                self.add_decisions(&mut routing, &sequence, row).in_file(&self.path)?;
+            }
+        }
+        self.open = (end < sequence.ids.tokens()).then_some((sequence, end));
+        Ok(Part { routing: Arc::new(routing), first_token, census: self.census.clone() })
+    }
+
+    fn add_decisions(
+        &mut self,
+        routing: &mut Routing,
+        sequence: &Sequence,
+        row: usize,
+    ) -> Result<(), String> {
+        for &(column, layer) in self.columns.iter() {
+            let (given, first) = (sequence.ids.of(row, column), routing.ids.len());
+            if self.repeats.are_distinct_and_below(given, self.experts) {
+                routing.ids.extend_from_slice(given);
+            } else {
+                routing.ids.extend(given.iter().filter(|id| **id >= 0));
+                let chosen = &routing.ids[first..];
+                if let Some(id) = chosen.iter().find(|id| **id >= self.experts) {
+                    return Err(format!(
+                        "it has expert {id}, but the map has {} in a layer; pass the model that ran",
+                        self.experts
+                    ));
+                }
+                if !self.repeats.are_distinct_and_below(chosen, self.experts) {
+                    return Err(format!(
+                        "row {} of sequence {} has {chosen:?} in layer {layer}, but a token chooses an \
+                         expert once; check that the shape is (tokens, layers, top k), and pad with -1",
+                        sequence.first_row + row,
+                        sequence.number
+                    ));
+                }
+            }
+            if routing.ids.len() > first {
+                routing.close_choice(Facts::of_choice(layer), first, USUAL_STACKS);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Reading {
+    type Item = Result<Part>;
+
+    fn next(&mut self) -> Option<Result<Part>> {
+        let next =
+            self.open.take().map(Ok).or_else(|| Some(self.sequences.next()?.map(|s| (s, 0))));
+        Some(next?.and_then(|(sequence, row)| self.next_part(sequence, row)))
     }
 }

@@ -75,7 +75,7 @@ pub fn gather(pieces: &mut Vec<Pass>, op: &Op) {
 }
 
 pub fn routing(run: &str, mut pieces: Vec<Pass>) -> Result<Routing> {
-    let mut routing = Routing::new(run);
+    let mut routing = Routing::default();
     pieces.sort_by_key(|piece| piece.token.pass_id);
     for pass in pieces.chunk_by(|a, b| a.token.pass_id == b.token.pass_id) {
         let mut ops: Vec<_> =
@@ -120,6 +120,9 @@ fn add_decisions(routing: &mut Routing, pass_tokens: Option<i32>, ops: &[&Routed
             Reads::Stack(number) => Some(number),
             Reads::UnnamedStack => Some(stack_number((layer, earlier, at))),
         });
-        routing.push(facts, distinct.map(|(_, id)| (*id, None)), stacks);
+        let (first_id, first_stack) =
+            (routing.add_ids(distinct.map(|(_, id)| (*id, None))), routing.stacks.len());
+        routing.stacks.extend(stacks);
+        routing.close(facts, first_id, first_stack..routing.stacks.len());
     }
 }

@@ -1,6 +1,6 @@
 //! Routing from the rows of a table, which may come in any order.
 
-use super::{Routing, Token, USUAL_STACKS, has_repeats};
+use super::{Facts, Routing, Token, USUAL_STACKS};
 use crate::error::{Error, Result};
 
 /// A token's choices in a layer, or one of them.
@@ -27,7 +27,7 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
     rows.sort_by_key(|row| {
         (identity(row), row.layer, row.rank, row.choices.first().map(|choice| choice.0))
     });
-    let mut routing = Routing::new(run);
+    let mut routing = Routing::default();
     for (number, own) in (0..).zip(rows.chunk_by(|a, b| identity(a) == identity(b))) {
         let token = &own[0].token;
         routing.tokens.push(Token {
@@ -54,15 +54,22 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
             }
             if !ids.is_empty() {
                 let is_ranked = layer.iter().all(|row| row.is_list || row.rank.is_some());
-                routing.push_choice(
-                    layer[0].layer,
-                    USUAL_STACKS,
-                    is_ranked,
-                    layer.iter().all(|row| row.is_complete),
-                    choices(),
-                );
+                let facts = Facts {
+                    ranked: if is_ranked { i32::MAX } else { 0 },
+                    is_complete: layer.iter().all(|row| row.is_complete),
+                    ..Facts::of_choice(layer[0].layer)
+                };
+                let first_id = routing.add_ids(choices());
+                routing.close_choice(facts, first_id, USUAL_STACKS);
             }
         }
     }
     Ok(routing)
+}
+
+fn has_repeats(ids: &[i32]) -> bool {
+    match ids.len() {
+        ..32 => (1..ids.len()).any(|at| ids[..at].contains(&ids[at])),
+        len => foldhash::HashSet::from_iter(ids).len() < len,
+    }
 }

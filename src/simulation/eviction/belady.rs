@@ -2,41 +2,45 @@
 //! the others and not a policy that could be built. Like them, it admits every miss.
 
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use super::{Eviction, Key};
+use crate::simulation::future::Packing;
 
-pub struct Belady<'a> {
-    requests: &'a [Key],
-    /// How many requests have come.
-    now: usize,
-    /// For each request, when its key comes next. Past the last, each key has a time of its own.
-    next_use: Vec<usize>,
+pub struct Belady {
+    packing: Packing,
+    /// How many requests have come in all, and how many of `next_uses`.
+    now: u64,
+    at: usize,
+    next_uses: Arc<Vec<u64>>,
     /// The next use of each cached key. Uses that have passed stay in it, below all of those.
-    due: BinaryHeap<usize>,
+    due: BinaryHeap<u64>,
 }
 
-impl<'a> Belady<'a> {
-    pub fn new(requests: &'a [Key], keys: usize) -> Self {
-        let mut upcoming = Vec::from_iter(requests.len()..requests.len() + keys);
-        let mut next_use = vec![0; requests.len()];
-        for (now, key) in requests.iter().enumerate().rev() {
-            next_use[now] = std::mem::replace(&mut upcoming[*key as usize], now);
+impl Belady {
+    pub fn new(keys: usize) -> Self {
+        Self {
+            packing: Packing::for_keys(keys),
+            now: 0,
+            at: 0,
+            next_uses: Arc::default(),
+            due: BinaryHeap::new(),
         }
-        Self { requests, now: 0, next_use, due: BinaryHeap::new() }
-    }
-
-    fn key_at(&self, time: usize) -> Key {
-        self.requests.get(time).copied().unwrap_or_else(|| (time - self.requests.len()) as Key)
     }
 }
 
-impl Eviction for Belady<'_> {
+impl Eviction for Belady {
+    fn foresee(&mut self, next_uses: Arc<Vec<u64>>) {
+        (self.next_uses, self.at) = (next_uses, 0);
+    }
+
     fn request(&mut self, key: Key, is_hit: bool) {
-        self.now += 1;
+        (self.now, self.at) = (self.now + 1, self.at + 1);
         if is_hit {
             // Sheds the passed uses now and then, to keep the heap shallow.
             if self.due.len() == self.due.capacity() {
-                self.due.retain(|time| *time >= self.now);
+                let now = self.packing.pack(self.now, 0);
+                self.due.retain(|due| *due >= now);
                 self.due.reserve(self.due.len());
             }
             self.admit(key);
@@ -44,18 +48,18 @@ impl Eviction for Belady<'_> {
     }
 
     fn evict(&mut self, may_go: impl Fn(Key) -> bool) -> Option<Key> {
-        let (mut spared, mut leaving) = (Vec::new(), None);
+        let (mut spared, mut leaving, now) = (Vec::new(), None, self.packing.pack(self.now, 0));
         while leaving.is_none()
-            && let Some(time) = self.due.pop().filter(|time| *time >= self.now)
+            && let Some(due) = self.due.pop().filter(|due| *due >= now)
         {
-            leaving = Some(self.key_at(time)).filter(|key| may_go(*key));
-            spared.extend(leaving.is_none().then_some(time));
+            leaving = Some(self.packing.key(due)).filter(|key| may_go(*key));
+            spared.extend(leaving.is_none().then_some(due));
         }
         self.due.extend(spared);
         leaving
     }
 
     fn admit(&mut self, _: Key) {
-        self.due.push(self.next_use[self.now - 1]);
+        self.due.push(self.next_uses[self.at - 1]);
     }
 }

@@ -21,7 +21,9 @@ pub use self::wtinylfu::WTinyLfu;
 /// Keys are numbered from 0 without gaps, so that policies can keep their state in arrays.
 pub type Key = u32;
 
-pub trait Eviction {
+pub trait Eviction: Send {
+    /// Is told when each of the requests that follow comes again, if any policy looks ahead.
+    fn foresee(&mut self, _next_uses: std::sync::Arc<Vec<u64>>) {}
     /// Is told of each request, in order, before any room is made for it.
     fn request(&mut self, key: Key, is_hit: bool);
     /// Takes out one of the keys that may go, if there is any.

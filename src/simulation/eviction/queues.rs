@@ -34,24 +34,19 @@ impl Queues {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn queue_of(&self, key: Key) -> Option<usize> {
         let queue = self.nodes[key as usize].queue;
         (queue != NONE).then_some(queue as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self, queue: usize) -> usize {
         self.queues.get(queue).map_or(0, |queue| queue.len as usize)
     }
 
-    /// One more than the highest queue that has been used.
-    pub fn count(&self) -> usize {
-        self.queues.len()
-    }
-
     /// The oldest key of the queue that fits.
-    #[inline]
+    #[inline(always)]
     pub fn oldest(&self, queue: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
         let mut key = self.queues.get(queue)?.oldest;
         while key != NONE && !fits(key) {
@@ -61,7 +56,7 @@ impl Queues {
     }
 
     /// Makes `key` the newest of `queue`, wherever it was.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, queue: usize, key: Key) {
         self.remove(key);
         if queue >= self.queues.len() {
@@ -73,18 +68,18 @@ impl Queues {
         (*newest, *len) = (key, *len + 1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, queue: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
         self.oldest(queue, fits).inspect(|key| self.remove(*key))
     }
 
     /// Moves the oldest key of one queue that fits to another.
-    #[inline]
+    #[inline(always)]
     pub fn shift(&mut self, from: usize, to: usize, fits: impl Fn(Key) -> bool) -> Option<Key> {
         self.oldest(from, fits).inspect(|key| self.push(to, *key))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: Key) {
         let Node { queue, older, newer } = self.nodes[key as usize];
         let Some(Queue { oldest, newest, len }) = self.queues.get_mut(queue as usize) else {

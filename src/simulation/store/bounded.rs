@@ -1,11 +1,12 @@
 //! A cache that admits each miss for which its policy can make room.
 
+use std::sync::Arc;
+
 use super::{Capacity, Store};
 use crate::simulation::eviction::{Eviction, Key};
-use crate::simulation::workload::Item;
 
 pub struct Bounded<'a, E> {
-    items: &'a [Item],
+    sizes: &'a [u64],
     eviction: E,
     capacity: Capacity,
     free: u64,
@@ -13,22 +14,26 @@ pub struct Bounded<'a, E> {
 }
 
 impl<'a, E> Bounded<'a, E> {
-    pub fn new(items: &'a [Item], capacity: Capacity, eviction: E) -> Self {
+    pub fn new(sizes: &'a [u64], capacity: Capacity, eviction: E) -> Self {
         Self {
-            items,
+            sizes,
             eviction,
             capacity,
             free: capacity.amount(),
-            is_cached: vec![false; items.len()],
+            is_cached: vec![false; sizes.len()],
         }
     }
 
     fn room_for(&self, key: Key) -> u64 {
-        self.capacity.taken_by(&self.items[key as usize])
+        self.capacity.taken_by(self.sizes[key as usize])
     }
 }
 
 impl<E: Eviction> Store for Bounded<'_, E> {
+    fn foresee(&mut self, next_uses: Arc<Vec<u64>>) {
+        self.eviction.foresee(next_uses);
+    }
+
     fn holds(&self, key: Key) -> bool {
         self.is_cached[key as usize]
     }
@@ -52,6 +57,6 @@ impl<E: Eviction> Store for Bounded<'_, E> {
             self.is_cached[key as usize] = true;
             self.eviction.admit(key);
         }
-        self.items[key as usize].bytes
+        self.sizes[key as usize]
     }
 }

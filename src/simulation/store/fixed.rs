@@ -4,24 +4,24 @@ use std::cmp::Reverse;
 
 use super::{Capacity, Store};
 use crate::simulation::eviction::Key;
-use crate::simulation::workload::Item;
+use crate::simulation::workload::Cache;
 
 pub struct Fixed<'a> {
-    items: &'a [Item],
+    sizes: &'a [u64],
     is_held: Vec<bool>,
 }
 
 impl<'a> Fixed<'a> {
-    pub fn new(items: &'a [Item], capacity: Capacity) -> Self {
-        let mut by_heat = Vec::from_iter(0..items.len());
-        by_heat.sort_by_key(|key| Reverse(items[*key].votes));
-        let (mut is_held, mut free) = (vec![false; items.len()], capacity.amount());
+    pub fn new(Cache { sizes, votes, .. }: &'a Cache, capacity: Capacity) -> Self {
+        let mut by_heat = Vec::from_iter(0..sizes.len());
+        by_heat.sort_by_key(|key| Reverse(votes[*key]));
+        let (mut is_held, mut free) = (vec![false; sizes.len()], capacity.amount());
         for key in by_heat {
-            if let Some(rest) = free.checked_sub(capacity.taken_by(&items[key])) {
+            if let Some(rest) = free.checked_sub(capacity.taken_by(sizes[key])) {
                 (is_held[key], free) = (true, rest);
             }
         }
-        Self { items, is_held }
+        Self { sizes, is_held }
     }
 }
 
@@ -31,6 +31,6 @@ impl Store for Fixed<'_> {
     }
 
     fn request(&mut self, key: Key, _: impl Fn(Key) -> bool) -> u64 {
-        if self.holds(key) { 0 } else { self.items[key as usize].bytes }
+        if self.holds(key) { 0 } else { self.sizes[key as usize] }
     }
 }

@@ -4,13 +4,16 @@ mod bounded;
 mod fixed;
 mod page_cache;
 
+use std::sync::Arc;
+
 pub use self::bounded::Bounded;
 pub use self::fixed::Fixed;
 pub use self::page_cache::PageCache;
 use super::eviction::Key;
-use super::workload::Item;
 
-pub trait Store {
+pub trait Store: Send {
+    /// As [`Eviction::foresee`](super::eviction::Eviction::foresee).
+    fn foresee(&mut self, _next_uses: Arc<Vec<u64>>) {}
     fn holds(&self, key: Key) -> bool;
     /// Gives the bytes that are read from disk for it. `may_go` says which keys may make room.
     fn request(&mut self, key: Key, may_go: impl Fn(Key) -> bool) -> u64;
@@ -24,12 +27,12 @@ pub enum Capacity {
 }
 
 impl Capacity {
-    fn amount(self) -> u64 {
+    pub fn amount(self) -> u64 {
         let (Self::Slots(amount) | Self::Bytes(amount)) = self;
         amount
     }
 
-    fn taken_by(self, item: &Item) -> u64 {
-        if let Self::Bytes(_) = self { item.bytes } else { 1 }
+    pub fn taken_by(self, bytes: u64) -> u64 {
+        if let Self::Bytes(_) = self { bytes } else { 1 }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Store;
 use crate::simulation::eviction::{Key, Queues};
-use crate::simulation::workload::Item;
+use crate::simulation::workload::Cache;
 
 /// A fault reads half a window on each side of itself. Going on through the slice sets off further
 /// windows ahead of the reader, and this many are in flight when it stops. That number is fitted.
@@ -13,43 +13,45 @@ const HEAD: usize = 0;
 const TAIL: usize = 1;
 
 pub struct PageCache<'a> {
-    items: &'a [Item],
-    /// The keys in the order of the file, and each key's place in that.
-    in_file: Vec<Key>,
-    places: Vec<usize>,
+    sizes: &'a [u64],
+    /// For each key, the next and the one before in the file, where a read-ahead can get to them, and the
+    /// bytes in between. Those are resident.
+    neighbours: Vec<[Option<(Key, u32)>; 2]>,
     /// How much is cached at each end of a slice.
     ends: Vec<[u64; 2]>,
     by_age: Queues,
     used: u64,
     capacity: u64,
-    read_ahead: f64,
+    reaches: [u64; 2],
 }
 
 impl<'a> PageCache<'a> {
-    pub fn new(items: &'a [Item], capacity: u64, read_ahead: u64) -> Self {
-        let mut in_file = Vec::from_iter(0..items.len() as Key);
-        in_file.sort_by_key(|key| items[*key as usize].place);
-        let mut places = vec![0; items.len()];
-        in_file.iter().enumerate().for_each(|(place, key)| places[*key as usize] = place);
-        let (ends, by_age) = (vec![[0; 2]; items.len()], Queues::new(items.len()));
-        Self {
-            items,
-            in_file,
-            places,
-            ends,
-            by_age,
-            used: 0,
-            capacity,
-            read_ahead: read_ahead as f64,
+    pub fn new(Cache { sizes, places, .. }: &'a Cache, capacity: u64, read_ahead: u64) -> Self {
+        let (mut in_file, mut neighbours) =
+            (Vec::from_iter(0..sizes.len()), vec![[None; 2]; sizes.len()]);
+        in_file.sort_by_key(|key| places[*key]);
+        for pair in in_file.windows(2).filter(|pair| places[pair[0]].0 == places[pair[1]].0) {
+            let (first, second) = (pair[0], pair[1]);
+            let gap = u32::try_from(
+                places[second].1.abs_diff(places[first].1).saturating_sub(sizes[first]),
+            )
+            .ok();
+            neighbours[first][HEAD] = gap.map(|gap| (second as Key, gap));
+            neighbours[second][TAIL] = gap.map(|gap| (first as Key, gap));
         }
+        let (ends, by_age) = (vec![[0; 2]; sizes.len()], Queues::new(sizes.len()));
+        let reaches =
+            [WINDOWS_AHEAD, WINDOWS_BEHIND].map(|windows| (windows * read_ahead as f64) as u64);
+        Self { sizes, neighbours, ends, by_age, used: 0, capacity, reaches }
     }
 
     fn cached(&self, key: Key) -> u64 {
         let [head, tail] = self.ends[key as usize];
-        head.saturating_add(tail).min(self.items[key as usize].bytes)
+        head.saturating_add(tail).min(self.sizes[key as usize])
     }
 
     /// Caches at least `bytes` at one end of a slice, and gives what had to be read for that.
+    #[inline(always)]
     fn read(&mut self, key: Key, end: usize, bytes: u64) -> u64 {
         let before = self.cached(key);
         self.ends[key as usize][end] = self.ends[key as usize][end].max(bytes);
@@ -61,38 +63,34 @@ impl<'a> PageCache<'a> {
         read
     }
 
-    /// Reads into the slices after this one, or before it. Whatever lies between slices is resident.
-    fn read_around(&mut self, key: Key, end: usize, windows: f64) -> u64 {
-        let (own, reach) = (self.items[key as usize], (windows * self.read_ahead) as u64);
-        let (mut place, mut read) = (self.places[key as usize], 0);
-        loop {
-            place = if end == HEAD { place + 1 } else { place.wrapping_sub(1) };
-            let Some(&next) = self.in_file.get(place) else { return read };
-            let other = self.items[next as usize];
-            let between = other.place.1.abs_diff(own.place.1).saturating_sub(if end == HEAD {
-                own.bytes
-            } else {
-                other.bytes
-            });
-            if other.place.0 != own.place.0 || between >= reach {
-                return read;
+    /// Reads into the heads of the slices after this one, or the tails of those before it.
+    #[inline(always)]
+    fn read_around(&mut self, mut key: Key, end: usize) -> u64 {
+        let (mut reach, mut read) = (self.reaches[end], 0);
+        while let Some((next, gap)) = self.neighbours[key as usize][end]
+            && reach > gap.into()
+        {
+            reach -= u64::from(gap);
+            read += self.read(next, end, reach);
+            (key, reach) = (next, reach.saturating_sub(self.sizes[next as usize]));
+            if reach == 0 {
+                break;
             }
-            read += self.read(next, end, reach - between);
         }
+        read
     }
 }
 
 impl Store for PageCache<'_> {
     fn holds(&self, key: Key) -> bool {
-        self.cached(key) == self.items[key as usize].bytes
+        self.cached(key) == self.sizes[key as usize]
     }
 
     /// The kernel knows nothing of which experts a layer is using.
     fn request(&mut self, key: Key, _: impl Fn(Key) -> bool) -> u64 {
         let mut read = self.read(key, HEAD, u64::MAX);
         if read > 0 {
-            read += self.read_around(key, TAIL, WINDOWS_BEHIND)
-                + self.read_around(key, HEAD, WINDOWS_AHEAD);
+            read += self.read_around(key, TAIL) + self.read_around(key, HEAD);
         }
         self.by_age.push(0, key);
         while self.used > self.capacity

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tensor_trace_format::{self as format, Record, op};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PassKind {
     Warmup,
     Prompt,
@@ -25,6 +25,11 @@ impl PassKind {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    /// The kind of a pass that has tokens of both.
+    pub fn mixed_with(self, other: Self) -> Self {
+        self.min(other)
     }
 }
 

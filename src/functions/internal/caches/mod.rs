@@ -1,42 +1,83 @@
-//! `_tt_simulate(...)`: what the cache macros are built on. `sql/analyses/simulation.sql` says what it takes.
+//! What the cache macros are built on. `sql/analyses/simulation.sql` says what these functions take.
 
+mod histories;
+mod jobs;
 mod settings;
-mod steps;
 
-use foldhash::HashSet;
+use std::sync::Arc;
 
+use foldhash::HashMap;
+
+pub use self::jobs::Ticket;
 use self::settings::Settings;
-use super::from_sql;
+use super::{each_row, from_sql};
 use crate::error::{Error, Result};
+use crate::files::Files;
 use crate::functions::arguments::keys;
 use crate::functions::column::Fields;
 use crate::host::{Input, Output, ScalarFunction, SqlType};
-use crate::simulation::experiment::{Experiment, Outcome};
-use crate::simulation::history::Slice;
+use crate::model::reads::Weights;
+use crate::simulation::experiment::Experiment;
+use crate::simulation::history::{Slice, Totals};
+use crate::simulation::outcome::Outcome;
 use crate::simulation::pinning::{self, Span};
 use crate::simulation::prefetch::Predictor;
 use crate::simulation::workload::Placed;
+use crate::task::Task;
 
-pub const ALL: &[ScalarFunction] = &[ScalarFunction {
-    name: "_tt_simulate",
-    parameters: &[
-        ("settings", SqlType::Any),
-        ("sizes", SqlType::List(&SqlType::BigInt)),
-        ("runs", SqlType::List(&SqlType::BigInt)),
-        ("requests", SqlType::Any),
-        ("train", SqlType::Any),
-        ("predictions", SqlType::Any),
-        ("slices", SqlType::Any),
-        ("pins", SqlType::Any),
-    ],
-    returns: ROWS.sql_type,
-    run: simulate,
-}];
+const JOB: &[(&str, SqlType)] = &[("job", SqlType::BigInt)];
 
-struct Row {
-    run_number: i64,
+pub const ALL: &[ScalarFunction] = &[
+    ScalarFunction {
+        name: "_tt_are_settings",
+        parameters: &[("settings", SqlType::Any)],
+        returns: SqlType::Boolean,
+        run: |arguments, output| {
+            each_row(arguments, output, |[given]| {
+                from_sql::<Settings>(given)?.experiment().map(|_| true)
+            })
+        },
+    },
+    ScalarFunction {
+        name: "_tt_simulate",
+        parameters: &[
+            ("ticket", SqlType::BigInt),
+            ("settings", SqlType::Any),
+            ("sizes", SqlType::List(&SqlType::BigInt)),
+            ("histories", SqlType::Any),
+            ("train", SqlType::Any),
+            ("predictions", SqlType::Any),
+            ("slices", SqlType::Any),
+            ("packed_map", SqlType::Varchar),
+            ("pins", SqlType::Any),
+        ],
+        returns: SqlType::BigInt,
+        run: |arguments, output| {
+            let begin = |row| {
+                jobs::begin(arguments[0].bigint(row).unwrap_or(0), |files| {
+                    simulation(&arguments[1..], row, files)
+                })
+            };
+            arguments[0].rows().try_for_each(|row| begin(row).map(|job| output.push(job)))
+        },
+    },
+    ScalarFunction {
+        name: "_tt_resume",
+        parameters: JOB,
+        returns: SqlType::Boolean,
+        run: |arguments, output| {
+            each_row(arguments, output, |[job]| jobs::resume(job.as_i64().unwrap_or(0)))
+        },
+    },
+    ScalarFunction { name: "_tt_outcomes", parameters: JOB, returns: ROWS.sql_type, run: outcomes },
+];
+
+#[derive(Clone)]
+pub struct Row {
+    run: Arc<str>,
     policy: String,
     pinned_bytes: u64,
+    totals: Option<Totals>,
     of: Outcome,
 }
 
@@ -48,7 +89,7 @@ impl Row {
 }
 
 const ROWS: Fields<Row> = fields! { Row;
-    run_number: i64 = |row| row.run_number,
+    run: &str = |row| &*row.run,
     policy: &str = |row| row.policy.as_str(),
     cache_size: i64 = |row| row.of.size as i64,
     slot_count: i64 = |row| row.of.slots as i64,
@@ -66,54 +107,68 @@ const ROWS: Fields<Row> = fields! { Row;
     fold: i32 = |row| row.of.fold.map(|fold| fold as i32),
     mean_hit_rate: f64 = |row| row.of.over_folds.map(|(mean, _)| mean),
     hit_rate_spread: f64 = |row| row.of.over_folds.map(|(_, spread)| spread),
+    experts_complete: bool = |row| row.totals.map_or(!row.of.lacks_ids, |totals| totals.is_complete),
+    pass_count: i64 = |row| row.totals.map(|totals| totals.passes),
+    token_total: i64 = |row| row.totals.and_then(|totals| totals.tokens),
+    all_dense_read: i64 = |row| row.totals.map(|totals| totals.dense_bytes),
+    all_uncached_read: i64 = |row| row.totals.map(|totals| totals.uncached_bytes),
 };
 
-fn simulate(arguments: &[Input], output: &mut Output) -> Result<()> {
-    let [settings, sizes, runs, requests, train, predictions, slices, pins] = arguments else {
-        unreachable!("it takes eight")
-    };
-    ROWS.each_row(settings.rows(), output, |row, rows| {
-        let settings: Settings = from_sql(&settings.value(row)?)?;
-        let (names, policies) = settings.policies()?;
-        let run_numbers: Vec<i64> = keys(runs, row)?.unwrap_or_default();
-        let by_run = |lists| steps::by_run(lists, row, settings.has_map);
-        let experiment = Experiment {
-            policies,
-            sizes: keys::<Vec<_>>(sizes, row)?
-                .map(|sizes| sizes.into_iter().map(|size| size.max(0) as u64).collect()),
-            map: settings.has_map.then(|| map(slices, pins, row)).transpose()?,
-            train: by_run(train).into_values().flatten().collect(),
-            predictor: match settings.has_predictions {
-                true => Some(Predictor::Given(steps::predictions(predictions, row))),
-                false => settings.predictor()?,
-            },
-            ..settings.experiment(run_numbers.len())?
-        };
-        let mut steps = by_run(requests);
-        let runs: Vec<_> =
-            run_numbers.iter().map(|number| steps.remove(number).unwrap_or_default()).collect();
-        let trained: HashSet<_> = experiment.train.iter().map(|step| step.layer).collect();
-        if let Some(step) = runs.iter().flatten().find(|step| settings.has_train && !trained.contains(&step.layer)) {
-            let layer = step.layer.unwrap_or_default();
-            return Err(Error::new(format!("train has no routing for layer {layer}; pass a run of the same model, with its layers numbered alike")));
-        }
-        let pinned_bytes = experiment.pinned_bytes();
-        rows.extend(experiment.run(&runs).into_iter().map(|of| Row {
-            run_number: run_numbers[of.run],
-            policy: names[of.policy].clone(),
-            pinned_bytes,
-            of,
-        }));
-        Ok(())
+fn outcomes(arguments: &[Input], output: &mut Output) -> Result<()> {
+    ROWS.each_row(arguments[0].rows(), output, |row, rows| {
+        jobs::rows(arguments[0].bigint(row).unwrap_or(0)).map(|own| rows.extend(own))
     })
 }
 
-fn map(slices: &Input, pins: &Input, row: usize) -> Result<Vec<Placed>> {
+fn simulation(arguments: &[Input], row: usize, files: Files) -> Result<Task<Vec<Row>>> {
+    let [settings, sizes, runs, train, predictions, slices, packed_map, pins] = arguments else {
+        unreachable!("it takes nine")
+    };
+    let settings: Settings = from_sql(&settings.value(row)?)?;
+    let (names, mut experiment) = settings.experiment()?;
+    let map = map(slices, pins, row)?;
+    let by_range: HashMap<_, _> =
+        map.iter().map(|(range, placed)| (*range, placed.slice)).collect();
+    let (runs, train) =
+        (histories::sources(runs, row, &by_range)?, histories::sources(train, row, &by_range)?);
+    let weights = settings
+        .has_map
+        .then(|| Weights::unpack(packed_map.text(row).unwrap_or("null")))
+        .transpose()?;
+    let sizes: Option<Vec<_>> = keys(sizes, row)?;
+    experiment.sizes =
+        sizes.map(|sizes| sizes.into_iter().map(|size| size.max(0) as u64).collect());
+    experiment.sizes.iter_mut().for_each(|sizes| sizes.sort_unstable());
+    experiment.map = settings.has_map.then(|| map.into_iter().map(|(_, placed)| placed).collect());
+    if settings.has_predictions {
+        experiment.predictor = Some(Predictor::Given(histories::predictions(predictions, row)));
+    }
+    Ok(Task::new(async move {
+        let open =
+            |sources| histories::open(sources, &files, weights.as_ref(), !experiment.after_prompt);
+        let (runs, train) = (open(runs).await?, open(train).await?);
+        settings.check_runs(runs.len())?;
+        let experiment = Experiment { train: settings.has_train.then_some(train), ..experiment };
+        let (outcomes, pinned_bytes) = (experiment.run(&runs).await?, experiment.pinned_bytes());
+        let row = |of: Outcome| Row {
+            run: runs[of.run].run.clone(),
+            policy: names[of.policy].clone(),
+            pinned_bytes,
+            totals: runs[of.run].totals,
+            of,
+        };
+        Ok(outcomes.into_iter().map(row).collect())
+    }))
+}
+
+/// Each slice, with the id of its range.
+fn map(slices: &Input, pins: &Input, row: usize) -> Result<Vec<(i64, Placed)>> {
     let plan: Option<Vec<Span>> = from_sql(&pins.value(row)?)
         .map_err(|_| Error::new("a row of pin lacks its shard, offset_start or offset_end"))?;
     let plan = pinning::merged(plan.unwrap_or_default());
     let placed = |(rows, at): (&Input, usize)| {
         let number = |name| rows.field(name).bigint(at).unwrap_or(0);
+        let flag = |name| rows.field(name).boolean(at) == Some(true);
         let span = Span {
             shard: number("shard"),
             offset_start: number("offset_start"),
@@ -121,13 +176,14 @@ fn map(slices: &Input, pins: &Input, row: usize) -> Result<Vec<Placed>> {
         };
         let slice = Slice {
             layer: rows.field("layer_id").smallint(at),
-            is_extra: rows.field("is_choice").boolean(at) == Some(false),
+            is_extra: flag("is_extra"),
             expert: number("expert_id") as i32,
             stack: number("tensor_id"),
         };
-        Placed { slice, span, is_pinned: span.is_within(&plan) }
+        (
+            number("range_id"),
+            Placed { slice, span, is_pinned: span.is_within(&plan), is_unused: flag("is_unused") },
+        )
     };
-    let mut all: Vec<_> = slices.items(row).map(placed).collect();
-    all.sort_unstable_by_key(|placed| placed.slice);
-    Ok(all)
+    Ok(slices.items(row).map(placed).collect())
 }

@@ -25,6 +25,7 @@ pub struct Settings {
     prefetch: Value,
     starts_warm: bool,
     overlap_bytes: Option<f64>,
+    threads: usize,
     pub has_map: bool,
     pub has_train: bool,
     pub has_predictions: bool,
@@ -45,7 +46,7 @@ fn is_on(parameter: &str, given: &Value) -> Result<bool> {
 
 impl Settings {
     /// Each once, with its name.
-    pub fn policies(&self) -> Result<(Vec<String>, Vec<Policy>)> {
+    fn policies(&self) -> Result<(Vec<String>, Vec<Policy>)> {
         let problem = || {
             Error::new(format!(
                 "policies must list at least one name, unlike {}",
@@ -73,7 +74,7 @@ impl Settings {
         Ok((names, policies))
     }
 
-    pub fn predictor(&self) -> Result<Option<Predictor>> {
+    fn predictor(&self) -> Result<Option<Predictor>> {
         let choices = [("previous_token".into(), false), ("previous_layer".into(), true)];
         match one_of("prefetch", &self.prefetch, choices)? {
             _ if self.prefetch.is_null() => Ok(None),
@@ -85,14 +86,9 @@ impl Settings {
         }
     }
 
-    /// One that has yet to be given its data.
-    pub fn experiment(&self, runs: usize) -> Result<Experiment> {
-        let folds = self
-            .folds
-            .as_u64()
-            .map(|folds| folds as usize)
-            .filter(|folds| *folds >= 2 && (runs == 0 || *folds <= runs));
-        if folds.is_none() && !self.folds.is_null() {
+    pub fn check_runs(&self, runs: usize) -> Result<()> {
+        let fits = |folds| folds >= 2 && (runs == 0 || folds <= runs as u64);
+        if !self.folds.is_null() && !self.folds.as_u64().is_some_and(fits) {
             return Err(Error::new(format!(
                 "folds must be from 2 to the number of runs, not {}",
                 as_sql(&self.folds)
@@ -103,7 +99,15 @@ impl Settings {
                 "predictions are the guesses for one run; name just one, and leave prefetch out",
             ));
         }
-        Ok(Experiment {
+        Ok(())
+    }
+
+    /// One that has yet to be given its data, with the names of its policies.
+    pub fn experiment(&self) -> Result<(Vec<String>, Experiment)> {
+        let (names, policies) = self.policies()?;
+        let predictor = self.predictor()?;
+        self.check_runs(0)?;
+        let experiment = Experiment {
             unit: one_of(
                 "unit",
                 &self.unit,
@@ -117,13 +121,15 @@ impl Settings {
             holds: is_on("hold", &self.hold)?,
             after_prompt: is_on("after_prompt", &self.after_prompt)?,
             starts_warm: self.starts_warm,
-            folds,
+            folds: self.folds.as_u64().map(|folds| folds as usize),
             overlap_bytes: self.overlap_bytes.unwrap_or(0.0),
-            policies: Vec::new(),
+            threads: self.threads,
+            policies,
+            predictor,
             sizes: None,
             map: None,
-            train: Vec::new(),
-            predictor: None,
-        })
+            train: None,
+        };
+        Ok((names, experiment))
     }
 }

@@ -142,7 +142,8 @@ impl Given {
 }
 
 /// Calls the adapter for the input's form. `adapters` names a macro for each form that will do, and
-/// perhaps a function for its files, as `ops_files`. `more` is a struct of their further arguments.
+/// perhaps, as `ops_files`, a query for its files with `{}` for their paths. `more` is a struct of the
+/// macros' further arguments.
 fn adapt(
     files: &Files,
     given: &Given,
@@ -154,7 +155,7 @@ fn adapt(
     let origin = given.origin(files)?;
     let known_form = origin.known_form();
     let for_files = known_form.and_then(|form| adapters.get(&format!("{form}_files")));
-    if let Some(scan) = for_files.and_then(|function| origin.scan(function, &more)) {
+    if let Some(scan) = for_files.and_then(|query| origin.scan(query)) {
         return Ok(scan);
     }
     adapters.retain(|form, _| !form.ends_with("_files"));

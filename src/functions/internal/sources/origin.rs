@@ -145,22 +145,22 @@ impl Origin {
         }
     }
 
-    /// A call of `function` on the paths, if they are known to be files of its form.
-    pub fn scan(&self, function: &str, more: &str) -> Option<String> {
+    /// `query` with the paths in place of its first `{}`, if they are known to be files of its form.
+    pub fn scan(&self, query: &str) -> Option<String> {
         match self {
-            Self::Files { paths, .. } => Some(format!("FROM {function}({paths}{more})")),
-            // The name leads to `function`, and so to a column of its own, unless the catalog has it.
+            Self::Files { paths, .. } => Some(query.replacen("{}", paths, 1)),
+            // The name leads to our function, and so to a column of its own, unless the catalog has it.
             Self::Table { given, quoted, has_recordings: true, .. } => {
-                BEING_BOUND.set(Some((given.clone(), Some(function.to_owned()))));
+                BEING_BOUND.set(Some((given.clone(), Some("_tt_scan_layers".to_owned()))));
                 let is_folder = format!(
-                    "contains(typeof((SELECT _tt_row FROM {quoted} AS _tt_row)), 'opens_sequence')"
+                    "contains(typeof((SELECT _tt_row FROM {quoted} AS _tt_row)), 'decode_choices')"
                 );
                 let problem = format!(
                     "\"{given}\" names both a table and a folder of recordings; rename the table, or write './{given}' for the folder"
                 );
                 Some(format!(
-                    "FROM {function}({}{more}) WHERE CASE WHEN {is_folder} THEN true ELSE error({}) END",
-                    quote(given),
+                    "FROM ({}) WHERE CASE WHEN {is_folder} THEN true ELSE error({}) END",
+                    query.replacen("{}", &quote(given), 1),
                     quote(&problem)
                 ))
             }

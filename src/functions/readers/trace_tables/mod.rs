@@ -83,6 +83,7 @@ impl<T: TraceTable> TableFunction for Scanning<T> {
             needs: match call.named("_needs").as_str() {
                 _ if T::NEEDS != Needs::Everything => T::NEEDS,
                 Some("weights") => Needs::Weights,
+                Some("experts") => Needs::Experts,
                 _ => Needs::Everything,
             },
         };

@@ -1,44 +1,26 @@
-//! `_tt_routing(run, form, rows, passes)`: a run's routing from a list of a table's rows.
+//! A run's routing from the rows of a table, which a macro has gathered in a list.
 
 use crate::error::{Error, Result, excerpt};
 use crate::formats::trace::PassKind;
-use crate::functions::arguments::{self, PASS_KINDS};
-use crate::functions::routing_rows::{FIELDS, Row};
-use crate::host::{Input, Output, ScalarFunction, SqlType};
+use crate::functions::arguments::PASS_KINDS;
+use crate::host::Input;
 use crate::model::routing::of_ops::{self, Pass, Reads, RoutedOp};
-use crate::model::routing::{Counted, PassCost, Token, of_rows};
+use crate::model::routing::{PassCost, Run, Selection, Token, of_rows};
 
-pub const ALL: &[ScalarFunction] = &[ScalarFunction {
-    name: "_tt_routing",
-    parameters: &[
-        ("run", SqlType::Varchar),
-        ("form", SqlType::Varchar),
-        ("rows", SqlType::Any),
-        ("passes", SqlType::Any),
-    ],
-    returns: FIELDS.sql_type,
-    run: routing,
-}];
-
-fn routing(arguments: &[Input], output: &mut Output) -> Result<()> {
-    FIELDS.each_row(arguments[0].rows(), output, |list, rows| {
-        let run = arguments[0].text(list).unwrap_or_default();
-        let Some((items, positions)) = arguments[2].list(list) else { return Ok(()) };
-        let of_run = |problem| Error::new(format!("\"{run}\" has {problem}"));
-        let routing = match arguments[1].text(list) {
-            Some("ops") => {
-                let passes = positions.map(|at| pass(items, at).map_err(of_run));
-                of_ops::routing(run, passes.collect::<Result<_>>()?)
-            }
-            _ => of_rows::routing(
-                run,
-                positions.map(|at| row(items, at).map_err(of_run)).collect::<Result<_>>()?,
-            ),
-        };
-        let kinds = arguments::pass_kinds(&arguments[3].value(list)?)?;
-        rows.extend(Row::all_of(Counted::of(routing?, kinds.as_deref())));
-        Ok(())
-    })
+/// `runs` has the rows of `tt._gathered`, with the columns of whichever adapters were asked.
+pub fn run(runs: &Input, at: usize, selection: &Selection) -> Result<Run> {
+    let name = runs.field("run").text(at).unwrap_or_default();
+    let of_run = |problem| Error::new(format!("\"{name}\" has {problem}"));
+    let items = |field| runs.try_field(field).into_iter().flat_map(|lists| lists.items(at));
+    let passes: Vec<_> = items("op_passes")
+        .map(|(passes, at)| pass(passes, at).map_err(of_run))
+        .collect::<Result<_>>()?;
+    let rows = items("routing_rows").map(|(rows, at)| row(rows, at).map_err(of_run));
+    let routing = match passes.is_empty() {
+        true => of_rows::routing(name, rows.collect::<Result<_>>()?),
+        false => of_ops::routing(name, passes),
+    };
+    Ok(Run::of(name, routing?, selection))
 }
 
 /// `details` is the row with the token's id and text, which a pass has only in its ops.

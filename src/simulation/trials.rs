@@ -1,0 +1,82 @@
+//! Plays one reading of a run through many caches at once.
+
+use super::crew::{self, Chore};
+use super::distances::Distances;
+use super::feed::Feed;
+use super::future::Future;
+use super::outcome::Outcome;
+use super::policy::Policy;
+use super::replay::{Player, Setup};
+use super::turns::Course;
+use super::workload::{Cache, Workload};
+use crate::error::Result;
+
+/// A simulated cache takes up to 60 bytes a key. Those that don't fit wait for another reading.
+const KEYS_AT_A_TIME: usize = 3_000_000;
+
+/// One policy in one cache, at one size or for LRU at many.
+pub struct Trial {
+    pub cache: usize,
+    /// With the place of each among the outcomes.
+    pub setups: Vec<(usize, Setup)>,
+}
+
+impl Trial {
+    fn player<'a>(&self, workload: &'a Workload) -> Box<dyn Player + 'a> {
+        let (cache, (_, first)) = (&workload.caches[self.cache], self.setups[0]);
+        let capacities = Vec::from_iter(self.setups.iter().map(|(_, setup)| setup.capacity));
+        match capacities.len() {
+            1 => first.player(cache),
+            _ => Box::new(Distances::new(&cache.sizes, &capacities, first.holds)),
+        }
+    }
+}
+
+fn looks_ahead(trials: &[Trial]) -> bool {
+    trials.iter().any(|trial| trial.setups[0].1.policy == Policy::Belady)
+}
+
+/// Adds to the tallies of `outcomes`.
+pub async fn play(
+    trials: &[Trial],
+    workload: &Workload,
+    course: &Course<'_>,
+    outcomes: &mut [Outcome],
+) -> Result<()> {
+    let mut futures: Vec<_> =
+        workload.caches.iter().map(|cache| Future::new(cache.keys())).collect();
+    let (mut feed, mut piece) = (Feed::new(workload, course), Vec::new());
+    while looks_ahead(trials) && feed.next(&mut piece).await? {
+        futures.iter_mut().zip(&piece).for_each(|(future, requests)| future.note(requests));
+    }
+    let keys = workload.caches.iter().map(Cache::keys).fold(1, usize::max);
+    for batch in trials.chunks(KEYS_AT_A_TIME.div_ceil(keys)) {
+        let mut players: Vec<_> =
+            batch.iter().map(|trial| (trial, trial.player(workload))).collect();
+        let mut number = 0;
+        feed = Feed::new(workload, course);
+        while feed.next(&mut piece).await? {
+            for (future, requests) in futures.iter().zip(&mut piece).filter(|_| looks_ahead(batch))
+            {
+                future.tell(number, requests);
+            }
+            let mut prepared = Ok(false);
+            let mut chores: Vec<Chore> = vec![Box::new(|| prepared = feed.prepare())];
+            for (trial, player) in &mut players {
+                let requests = &piece[trial.cache];
+                chores.push(Box::new(|| player.play(requests)));
+            }
+            crew::share(chores, course.threads).await;
+            prepared?;
+            number += 1;
+        }
+        for (trial, player) in players {
+            trial
+                .setups
+                .iter()
+                .zip(player.tallies())
+                .for_each(|((at, _), tally)| outcomes[*at].tally += tally);
+        }
+    }
+    Ok(())
+}
