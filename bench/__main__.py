@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import attach, caches, disk, inputs, macros, paging, recorder, report, scale, scans
+from bench import attach, caches, day, disk, inputs, macros, paging, recorder, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
     "scans": scans.run,
     "macros": macros.run,
+    "day": day.run,
     "caches": caches.run,
     "disk": disk.run,
     "report": report.run,

@@ -1,4 +1,4 @@
-"""Cache replay against libCacheSim's native loop, on the keys of 2,000 tokens."""
+"""Cache replay against libCacheSim's native loop, on 5,000 tokens of DeepSeek-V3's shape."""
 
 from functools import partial
 from pathlib import Path
@@ -6,43 +6,33 @@ from pathlib import Path
 import libcachesim
 import numpy as np
 
-from bench.harness import DATA, LARGE, connect, faster, query, same, timed, trace, under
+from bench import day, shapes
+from bench.harness import DATA, THREADS, connect, faster, query, report, same, timed
 
 POLICIES = {"lru": "LRU", "fifo": "FIFO", "lfu": "LFU", "arc": "ARC", "belady": "Belady"}
-SLOTS = 1000
+SIZES = [2000, 4000, 8000, 12000, 16000, 20000, 26000, 32000]
 
 
-def write_log(keys: list[int]) -> Path:
-    """In libCacheSim's binary format, which holds each key's next use for Belady."""
-    upcoming: dict[int, int] = {}
-    next_uses = []
-    for now in reversed(range(len(keys))):
-        next_uses.append(upcoming.get(keys[now], -1))
-        upcoming[keys[now]] = now + 1
-    log = np.zeros(len(keys), [("time", "<u4"), ("key", "<u8"), ("size", "<u4"), ("next", "<i8")])
-    log["key"], log["size"], log["next"] = keys, 1, next_uses[::-1]
-    log.tofile(path := DATA / "keys.oracleGeneral")
-    return path
+def miss_ratios(policy: str, log: Path) -> list[float]:
+    def at(slots: int) -> float:
+        reader = libcachesim.TraceReader(str(log), libcachesim.TraceType.ORACLE_GENERAL_TRACE)
+        return float(getattr(libcachesim, policy)(slots, hashpower=16).process_trace(reader)[0])
 
-
-def miss_ratio(policy: str, log: Path) -> float:
-    reader = libcachesim.TraceReader(str(log), libcachesim.TraceType.ORACLE_GENERAL_TRACE)
-    return float(getattr(libcachesim, policy)(SLOTS, hashpower=14).process_trace(reader)[0])
+    return list(map(at, SIZES))
 
 
 def run() -> None:
-    db, path = connect(), trace(LARGE)
-    db.execute(f"""
-        CREATE VIEW ops AS FROM read_tensor_trace('{path}') WHERE token_id BETWEEN 1 AND 2000;
-        CREATE TABLE log AS SELECT list(offset_start ORDER BY entry_id, expert_id) AS keys
-        FROM tt.weight_accesses('ops', '{path.with_name("model.gguf")}') WHERE expert_id IS NOT NULL""")
-    keys = db.sql("FROM log").fetchall()[0][0]
-    log = write_log(keys)
+    db, path = connect(), day.files(5000)[1]
+    keys = shapes.slice_keys(np.load(path))
+    log = shapes.write_cache_log(DATA / "keys.oracleGeneral", keys)
     for name, theirs in POLICIES.items():
-        ms, hits = query(db, f"SELECT cache_hits(keys, '{name}', {SLOTS}) FROM log")
-        peer_ms, missed = timed(partial(miss_ratio, theirs, log), 3)
-        same(name, hits, [(round((1 - missed) * len(keys)),)])
-        faster(f"`cache_hits` with `{name}`, {len(keys):,} keys", ms, "libCacheSim", peer_ms, 1)
-    ms, sweep = query(db, "FROM tt.cache_simulation('ops')", 3)
+        peer_ms, missed = timed(partial(miss_ratios, theirs, log), 1)
+        for threads in (1, THREADS):
+            db.execute(f"SET threads = {threads}")
+            ms, hits = query(db, f"SELECT hits FROM tt.cache_simulation('{path}', {SIZES}, '{name}')", 3)
+            same(name, hits, [(round((1 - ratio) * len(keys)),) for ratio in missed])
+            work = f"`{name}` at {len(SIZES)} sizes, {len(keys):,} keys, threads = {threads}"
+            faster(work, ms, "libCacheSim on one", peer_ms, 3 * threads)
+    ms, sweep = query(db, f"FROM tt.cache_simulation('{path}')", 1)
     same("sweep", [row[3] for row in sweep], [len(keys)] * 70)
-    under("The default sweep of `tt.cache_simulation` on those", ms, 3000)
+    report("The default sweep of `tt.cache_simulation` on those", f"{ms:,.0f} ms")

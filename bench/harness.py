@@ -67,9 +67,9 @@ def query(db: Connection, sql: str, repeats: int = 7) -> tuple[float, list[tuple
     return ms, list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
-def query_apart(sql: str) -> tuple[float, float]:
+def query_apart(sql: str, memory_limit: str = "") -> tuple[float, float]:
     """Milliseconds, and the peak megabytes beyond the page cache, of a new process's first query."""
-    output = subprocess.check_output([sys.executable, "-m", "bench.harness", sql], text=True)
+    output = subprocess.check_output([sys.executable, "-m", "bench.harness", sql, memory_limit], text=True)
     ms, megabytes = map(float, output.split())
     return ms, megabytes
 
@@ -109,8 +109,10 @@ def faster(work: str, ms: float, peer: str, peer_ms: float, factor: float | None
     report(work, f"{ms:,.0f} ms ({peer_ms / ms:,.1f} x faster)", f"{peer}: {peer_ms:,.0f} ms", target, met)
 
 
-def _measure_own_query(sql: str) -> None:
+def _measure_own_query(sql: str, memory_limit: str) -> None:
     db, samples, done = connect(), [private_megabytes()], threading.Event()
+    if memory_limit:
+        db.execute(f"SET memory_limit = '{memory_limit}'")
 
     def sample() -> None:
         while not done.wait(0.005):
@@ -123,4 +125,4 @@ def _measure_own_query(sql: str) -> None:
 
 
 if __name__ == "__main__":
-    _measure_own_query(sys.argv[1])
+    _measure_own_query(*sys.argv[1:])

@@ -67,3 +67,20 @@ def write_array(path: Path, tokens: int) -> None:
     array = np.lib.format.open_memmap(path, "w+", np.uint8, (tokens, LAYERS, TOP_K))
     for text, ids in enumerate(routing(tokens)):
         array[text * TOKENS_IN_A_TEXT :][: len(ids)] = ids
+
+
+def slice_keys(ids: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """In the order of reading: a layer reads its experts' slices of one weight, and then of the next."""
+    stacks = np.arange(ids.shape[1] * 3).reshape(-1, 3, 1)
+    return np.ravel(stacks * EXPERTS + ids[:, :, None, :])
+
+
+def write_cache_log(path: Path, keys: NDArray[np.int64]) -> Path:
+    """In libCacheSim's binary format, which holds each key's next use for Belady."""
+    log = np.zeros(len(keys), [("time", "<u4"), ("key", "<u8"), ("size", "<u4"), ("next", "<i8")])
+    log["key"], log["size"], log["next"] = keys, 1, -1
+    by_key = np.argsort(keys, kind="stable")
+    comes_again = keys[by_key[1:]] == keys[by_key[:-1]]
+    log["next"][by_key[:-1][comes_again]] = by_key[1:][comes_again] + 1
+    log.tofile(path)
+    return path
