@@ -273,7 +273,7 @@ mod tests {
                 Burst { is_scored: *is_scored, keys: end - keys.len() as u32..end, pinned: end % 2, ..Burst::default() }
             }).collect();
             let least = if holds { 4 } else { 1 };
-            let capacity = |more| if counts_bytes { Capacity::Bytes((3 * least + 2 * more) * scale) } else { Capacity::Slots(least + more) };
+            let capacity = |more: u64| if counts_bytes { Capacity::Bytes((3 * least + 2 * more) * scale) } else { Capacity::Slots(least + more) };
             let capacities = Vec::from_iter((0..30).map(capacity));
             let mut all = Distances::new(&cache.sizes, &capacities, holds);
             all.play(&requests);
