@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cbor2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 DENSE_LAYERS, LAYERS, EXPERTS, TOP_K, WIDTH, HIDDEN = 3, 58, 256, 8, 7168, 2048
 Q4_K, BLOCK_VALUES, BLOCK_BYTES = 12, 256, 144
@@ -75,8 +75,9 @@ def slice_keys(ids: NDArray[np.uint8]) -> NDArray[np.int64]:
     return np.ravel(stacks * EXPERTS + ids[:, :, None, :])
 
 
-def write_cache_log(path: Path, keys: NDArray[np.int64]) -> Path:
+def write_cache_log(path: Path, given: ArrayLike) -> Path:
     """In libCacheSim's binary format, which holds each key's next use for Belady."""
+    keys = np.asarray(given)
     log = np.zeros(len(keys), [("time", "<u4"), ("key", "<u8"), ("size", "<u4"), ("next", "<i8")])
     log["key"], log["size"], log["next"] = keys, 1, -1
     by_key = np.argsort(keys, kind="stable")

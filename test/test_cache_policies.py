@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from bench import shapes
 from support import reference_caches
 from support.host import one
 from support.records import decode
@@ -26,7 +27,7 @@ def hits(db, keys, policy, slots):
 
 @pytest.mark.parametrize("policy", reference_caches.POLICIES)
 def test_hits_equal_libcachesims(db, tmp_path, keys, policy):
-    log = reference_caches.write_log(tmp_path / "log", keys)
+    log = shapes.write_cache_log(tmp_path / "log", keys)
     sizes = 1, 2, 7, 64, 300, 700
     assert [hits(db, keys, policy, slots) for slots in sizes] == reference_caches.hits(log, policy, sizes)
 

@@ -3,11 +3,11 @@
 import threading
 
 import duckdb
-import libcachesim
 import numpy as np
 import pytest
 
 from bench import shapes
+from support import reference_caches
 from support.host import one, rows
 
 TOKENS, LAYERS, EXPERTS = 2100, 5, 32
@@ -85,9 +85,7 @@ def test_a_simulation_of_several_pieces_is_libcachesims(db, folder):
     keys = shapes.slice_keys(np.load("wide.npy"))
     log = shapes.write_cache_log(folder / "wide.oracleGeneral", keys)
     sql = "SELECT policy, hits FROM tt.cache_simulation('wide.npy', [5000, 20000], ['belady', 'lru']) WHERE slots = 5000"
-    for (_, hits), theirs in zip(rows(db, sql), [libcachesim.Belady, libcachesim.LRU], strict=True):
-        reader = libcachesim.TraceReader(str(log), libcachesim.TraceType.ORACLE_GENERAL_TRACE)
-        assert hits == round((1 - theirs(5000, hashpower=14).process_trace(reader)[0]) * len(keys))
+    assert rows(db, sql) == [(name, *reference_caches.hits(log, name, [5000])) for name in ("belady", "lru")]
 
 
 def test_a_sweep_of_hours_ends_at_an_interrupt(db):

@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-import numpy as np
-
 POLICIES = {"lru": "LRU", "fifo": "FIFO", "lfu": "LFU", "arc": "ARC", "belady": "Belady"}
 REPLAY = """
 import sys, libcachesim
@@ -14,17 +12,6 @@ for slots in sizes:
     miss_ratio, _ = getattr(libcachesim, policy)(int(slots), hashpower=14).process_trace(log)
     print(round((1 - miss_ratio) * log.get_num_of_req()))
 """
-
-
-def write_log(path, keys):
-    """In its binary format, which holds each key's next use for Belady."""
-    log = np.zeros(len(keys), [("time", "<u4"), ("key", "<u8"), ("size", "<u4"), ("next", "<i8")])
-    log["key"], log["size"], upcoming = keys, 1, {}
-    for now in reversed(range(len(keys))):
-        log["next"][now] = upcoming.get(keys[now], -1)
-        upcoming[keys[now]] = now + 1
-    log.tofile(path)
-    return path
 
 
 def hits(path, name, sizes):
