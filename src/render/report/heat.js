@@ -16,10 +16,16 @@ const noSums = () => [0, 1, 2].map(() => new Float64Array(mapRows.length));
  * @type {(sums: Float64Array[], layerTokens: Map<number, number | null>) => FileHeat}
  */
 const fileHeat = ([accesses, passes, bytes], layerTokens) => {
-  const most = passes.reduce((a, b) => Math.max(a, b), 1);
-  const tokensOf = (/** @type {number} */ at) =>
-    Number.isNaN(rowLayers[at]) ? passes[at] : (layerTokens.get(rowLayers[at]) ?? most);
-  return { accesses, heat: bytes.map((read, at) => read && read / mapRows[at].size_bytes / tokensOf(at)) };
+  // Plain loops: this runs for each frame of scrubbing, over some 45,000 rows of a large model.
+  let most = 1;
+  for (let at = 0; at < passes.length; at++) most = Math.max(most, passes[at]);
+  const heat = new Float64Array(bytes.length);
+  for (let at = 0; at < bytes.length; at++) {
+    if (!bytes[at]) continue;
+    const tokens = Number.isNaN(rowLayers[at]) ? passes[at] : (layerTokens.get(rowLayers[at]) ?? most);
+    heat[at] = bytes[at] / mapRows[at].size_bytes / tokens;
+  }
+  return { accesses, heat };
 };
 
 export const runHeats = runs.map(({ heat, layerTokens }) => {

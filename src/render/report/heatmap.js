@@ -37,8 +37,12 @@ const rowAtByte = (byte) =>
 const partAt = (x, y, width) =>
   (Math.floor(y / LINE_HEIGHT) + Math.max(0, x - GUTTER) / (width - GUTTER)) / LINES;
 
-/** Each pixel has the colour of the row that covers most of it. @type {(heat: Float64Array, count: number) => Uint32Array<ArrayBuffer>} */
-const pixelsOfFile = (heat, count) => {
+let lastLayout = { view: "", owners: new Int32Array() };
+
+/** For each pixel, the row that covers most of it. No selection changes that. @param {number} count */
+const ownersOfPixels = (count) => {
+  const view = [count, zoom.start, zoom.bytes].join();
+  if (view === lastLayout.view) return lastLayout.owners;
   const [widest, owners] = [new Float32Array(count), new Int32Array(count).fill(-1)];
   for (let row = 0; row < mapRows.length; row++) {
     const start = ((rowStarts[row] - zoom.start) / zoom.bytes) * count;
@@ -50,12 +54,15 @@ const pixelsOfFile = (heat, count) => {
       owners[pixel] = row;
     }
   }
-  const pixels = new Uint32Array(count);
-  owners.forEach(
-    (row, pixel) =>
-      (pixels[pixel] =
-        row < 0 ? 0 : row === owners[pixel - 1] ? pixels[pixel - 1] : pixelOf(fileScale, heat[row])),
-  );
+  lastLayout = { view, owners };
+  return owners;
+};
+
+/** @type {(heat: Float64Array, count: number) => Uint32Array<ArrayBuffer>} */
+const pixelsOfFile = (heat, count) => {
+  const [owners, pixels] = [ownersOfPixels(count), new Uint32Array(count)];
+  for (let pixel = 0; pixel < count; pixel++)
+    if (owners[pixel] >= 0) pixels[pixel] = pixelOf(fileScale, heat[owners[pixel]]);
   return pixels;
 };
 
