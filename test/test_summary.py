@@ -26,6 +26,13 @@ def test_the_size_is_that_of_predict_speed_and_a_recording_is_its_own_map(db):
     assert f"{least / 1e9:.2f} GB for the weights, and " in said(db, given)["ram"]
 
 
+def test_a_run_that_waited_for_the_disk_is_not_taken_as_the_full_speed(db):
+    run = f"'{ROOT}/sample/tutorial/before'"
+    seconds = "(max(timestamp_ns + pass_ns) - min(timestamp_ns)) / 1e9 / count(DISTINCT pass_id)"
+    sql = f"SELECT {seconds} - avg(disk_bytes) / 2e9 FROM read_routing({run}) WHERE pass_kind = 'decode'"
+    assert f"{1 / one(db, sql):.1f} tokens a second, as in this run without" in said(db, run)["basis"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "topic", "words"),
     [

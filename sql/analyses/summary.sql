@@ -31,10 +31,12 @@ SELECT
     run, findings, t AS timing, curve, replayed_tokens,
     bytes_per_second IS NULL AS assumes_disk, coalesce(bytes_per_second, tt.main._usual_disk_speed()) AS disk_rate,
     if(t.generated_tokens > 0, t.tokens_per_second, NULL) AS generation_rate,
-    coalesce(resident_tokens_per_second, generation_rate, 10) AS full_rate,
+    if(t.disk_bytes_per_token > 1e6, 1 / generation_rate - t.disk_bytes_per_token / disk_rate, NULL) AS seconds_without_reads,
+    coalesce(resident_tokens_per_second, if(seconds_without_reads > 0, 1 / seconds_without_reads, NULL), generation_rate, 10) AS full_rate,
     CASE
         WHEN resident_speed IS NOT NULL THEN 'as given'
         WHEN resident_tokens_per_second IS NOT NULL THEN 'as the recording shows'
+        WHEN seconds_without_reads > 0 THEN 'as in this run without its reads'
         WHEN generation_rate IS NOT NULL THEN 'as in this run'
         ELSE 'which is a guess'
     END AS full_rate_basis
@@ -71,7 +73,7 @@ END}] || list_transform(coalesce(findings, []), lambda finding: {topic: finding.
     {topic: 'speed', sentence: CASE
         WHEN generation_rate IS NOT NULL THEN format('It generated {} at {} a second{}.',
             tt.main._count_text(timing.generated_tokens, 'token'), format(if(generation_rate < 1, '{:.2f}', '{:,.1f}'), generation_rate),
-            coalesce(', and read ' || if(timing.disk_bytes_per_token < 1e3, 'nothing', tt.main._size_text(timing.disk_bytes_per_token)) || ' from disk for each', ''))
+            coalesce(', and read ' || if(timing.disk_bytes_per_token < 1e3, 'nothing from disk', tt.main._size_text(timing.disk_bytes_per_token) || ' from disk for each'), ''))
         WHEN timing.duration_ms IS NULL THEN 'This input has no times, so it doesn''t tell how fast the model ran.'
         ELSE 'Too little was generated to tell a speed.'
     END},
