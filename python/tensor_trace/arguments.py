@@ -155,11 +155,16 @@ def plan(add: Add) -> None:
     command = add(
         "plan",
         "choose what to lock in RAM",
-        "Writes the ranges of a model to lock in RAM: the dense weights, and then the hottest experts.",
-        "chats --ram 6GB -o plan.csv",
+        "Writes the ranges of a model to lock in RAM: the dense weights and, with --ram, the hottest experts.",
+        "chats -o plan.csv",
     )
     add_data(command)
-    command.add_argument("--ram", required=True, metavar="SIZE", help="the most to lock, such as 6GB")
+    command.add_argument(
+        "--ram",
+        default="dense",
+        metavar="SIZE",
+        help="the most to lock, such as 6GB; by default the dense weights alone",
+    )
     add_output(command, "CSV")
     command.set_defaults(run=plans.write)
 

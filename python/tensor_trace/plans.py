@@ -24,9 +24,8 @@ def write(arguments: argparse.Namespace) -> None:
         COPY (SELECT shard, offset_start, offset_end, size_bytes, shard_end FROM plan) TO {literal(output)} (FORMAT csv);
         SELECT count(*), sum(size_bytes), coalesce(max(plan_expert_share), 0) FROM plan"""
     ((ranges, size, share),) = query(sql, "Planning").rows
-    print(
-        f"{output} locks {size / 1e6:,.1f} MB in {ranges:,} ranges, which serve {share:.0%} of the data's reads of experts"
-    )
+    served = f", which serve {share:.0%} of the data's reads of experts" if share else ""
+    print(f"{output} locks {size / 1e6:,.1f} MB in {ranges:,} ranges{served}")
 
 
 def read(path: Path) -> list[tuple[int, ...]]:

@@ -116,9 +116,9 @@ _tt_rows AS (
         concat_ws(' ',
             if(trace IS NULL, 'No trace or data was passed, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace, as if one text ran at a time.'),
             if(NOT is_complete, 'Some of its choices weren''t logged, so it may read more.', NULL),
-            format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed.', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
+            format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed (--disk-speed).', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
             CASE
-                WHEN resident_tokens_per_second IS NULL THEN 'For a speed, pass resident_speed, or a recording of one text at a time.'
+                WHEN resident_tokens_per_second IS NULL THEN 'For a speed, pass resident_speed (--resident-speed), or a recording of one text at a time.'
                 WHEN resident_speed IS NULL THEN 'The speed rests on the recording''s, so it holds only for the file, machine and flags that were recorded.'
             END)
     ]) AS advice
@@ -130,7 +130,7 @@ FROM (
     FROM _tt_rows
     UNION ALL
     SELECT 'command', if(can_plan,
-        format('tensor-trace plan {} {} --ram {}MB -o plan.csv && tensor-trace run --pin plan.csv', tt.main._shell_word(tt.main._list(trace)[1]), model, ceil(host_dense / 0.99e6)::BIGINT),
+        format('tensor-trace plan {} {} -o plan.csv && tensor-trace run --pin plan.csv', tt.main._shell_word(tt.main._list(trace)[1]), model),
         'tensor-trace run') || format(' --prefetch -- llama-server -m {} {}', model, advice)
     FROM _tt_rows, (
         -- The dense weights alone are planned: on a text that is new to it, a plan of experts loses to the

@@ -1,12 +1,18 @@
 -- Expert and cache research
 -- Needs: base/parameters, inputs/maps, model/reads, analyses/memory
 
+CREATE MACRO tt.main._is_dense_alone(budget) AS lower(budget::VARCHAR) IS NOT DISTINCT FROM 'dense';
+
+-- As a list. The dense weights get all the room that they take.
+CREATE MACRO tt.main._pin_budget(budget) AS _tt_amounts(if(tt.main._is_dense_alone(budget), ['1 PB'], tt.main._list(budget)), 'budget_bytes');
+
 -- The byte ranges to lock in RAM: whole pages, merged, in file order, and together within the
 -- budget. Map rows are taken by bytes read per byte of their size, and one that no longer fits is
 -- passed over, as lookup tables always are. `page_bytes` is by default this machine's page size, and
 -- `test` is another trace to score the same plan on; its runs are pooled. An
 -- experts-only trace gives a plan for the experts alone, so take the dense weights off the budget, or pass
--- `dense_first := true` to have all of them before any expert. [`tensor-trace run`](faster.md) applies a plan.
+-- `dense_first := true` to have all of them before any expert. A budget of `'dense'` takes those and
+-- nothing else. [`tensor-trace run`](faster.md) applies a plan.
 -- - run VARCHAR, shard INTEGER, offset_start BIGINT, offset_end BIGINT, size_bytes BIGINT: the range, ready for
 --   `mlock`.
 -- - read_share DOUBLE, plan_read_share DOUBLE: of the bytes that the trace reads, those inside this range, and those
@@ -26,7 +32,7 @@ _tt_fitted AS MATERIALIZED (
     FROM _tt_totals
     UNION ALL
     SELECT run, range_id, part, shard, offset_start, offset_end, 0, true
-    FROM (FROM (SELECT DISTINCT run FROM _tt_totals), _tt_map WHERE dense_first AND is_row AND part = 'dense')
+    FROM (FROM (SELECT DISTINCT run FROM _tt_totals), _tt_map WHERE (dense_first OR tt.main._is_dense_alone(budget_bytes)) AND is_row AND part = 'dense')
     ANTI JOIN _tt_totals USING (run, range_id)
 ),
 _tt_tested AS MATERIALIZED (FROM tt.main._read_totals({'test': test, may_be_null: true}, '_tt_map', passes)),
@@ -35,13 +41,14 @@ _tt_plan AS (
         run, sum(bytes_read) AS run_bytes, sum(if(part = 'experts', bytes_read, 0)) AS expert_bytes, bool_and(experts_complete) AS is_complete,
         unnest(_tt_pin(
             list(struct_pack(shard, offset_start, offset_end)
-                ORDER BY dense_first AND part = 'dense' DESC, bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC) FILTER (part <> 'lookup'),
-            _tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')[1],
+                ORDER BY dense_first AND part = 'dense' DESC, bytes_read / (offset_end - offset_start) DESC, shard ASC, offset_start ASC)
+                FILTER (if(tt.main._is_dense_alone(budget_bytes), part = 'dense', part <> 'lookup')),
+            tt.main._pin_budget(budget_bytes)[1],
             tt.main._size(page_bytes, 'page_bytes')
         ), recursive := true)
     FROM _tt_fitted
     WHERE tt.main._require(
-        len(_tt_amounts(tt.main._list(budget_bytes), 'budget_bytes')) = 1 AND _tt_amounts([coalesce(page_bytes::VARCHAR, '1')], 'page_bytes')[1] >= 1,
+        len(tt.main._pin_budget(budget_bytes)) = 1 AND _tt_amounts([coalesce(page_bytes::VARCHAR, '1')], 'page_bytes')[1] >= 1,
         'budget_bytes must be one size, and page_bytes at least 1')
     GROUP BY run
 ),

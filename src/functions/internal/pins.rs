@@ -28,7 +28,7 @@ fn pin(arguments: &[Input], output: &mut Output) -> Result<()> {
         let candidates: Option<Vec<Span>> = from_sql(&arguments[0].value(row)?)?;
         let (budget, page) = (
             arguments[1].bigint(row).unwrap_or(0),
-            arguments[2].bigint(row).unwrap_or(rustix::param::page_size() as i64),
+            arguments[2].bigint(row).unwrap_or(crate::files::page_size() as i64),
         );
         plan.extend(pinning::choose(&candidates.unwrap_or_default(), budget, page.max(1)));
         Ok(())
