@@ -4,7 +4,7 @@ PYTHON ?= python3
 CARGO_OUTPUT := $(or $(CARGO_TARGET_DIR),target)$(if $(CARGO_BUILD_TARGET),/$(CARGO_BUILD_TARGET))
 EXTENSION := build/release/tensor_trace.duckdb_extension
 DEBUG_EXTENSION := build/debug/tensor_trace.duckdb_extension
-LIBRARY := libtensor_trace_attach.$(if $(filter Darwin,$(shell uname)),dylib,so)
+BIN := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 SYNTH := build/tensor-trace-synth
 CORPUS ?= ../shared/corpus
 
@@ -12,7 +12,8 @@ DUCKDB_VERSION ?= 2.0.1
 DUCKDB_VERSIONS := 1.4.5 1.5.6 2.0.1
 TEST_ENV := build/env/test-$(DUCKDB_VERSION)
 CLI := build/env/cli/bin/duckdb
-PYTEST := $(TEST_ENV)/bin/python -m pytest
+PYTEST := $(TEST_ENV)/$(BIN)/python -m pytest
+CROSS_ENV ?= build/env/cross
 WITH_EXTENSION := $(CLI) -unsigned -cmd "LOAD '$(EXTENSION)'"
 
 # The recorder is built for this CPU, so another CPU that shares the folder gets a build of its own.
@@ -24,36 +25,44 @@ TESTS := $(wildcard test/test_*.py)
 # These check the policies and the SQL's text, which no version of DuckDB can change.
 ALIKE_EVERYWHERE := test/test_cache_policies.py test/test_sql_sources.py
 
+# These need nothing of Unix, and no program but Python.
+PORTABLE_TESTS := test/test_sqllogic.py test/test_portable.py test/test_sample.py
+
 JDBC_VERSION := 2.0.0.1
 
 .PHONY: release debug configure dist demo figures shell bench docs lint format fuzz clean $(SYNTH)
+.PHONY: set_duckdb_version set_duckdb_repository set_duckdb_tag configure_ci lint_platforms test_wheel test_platforms
 .PHONY: attach package test_llama recorder test_recorder lint_recorder
 .PHONY: test test_unit test_release test_debug test_versions test_linux test_browser test_clients test_corpus
 
+# The second folder is where DuckDB's community build looks.
 release:
-	cargo build --locked --release -p tensor_trace
-	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/release $(EXTENSION)
+	$(PYTHON) scripts/binaries.py extension $(dir $(EXTENSION)) build/release/extension/tensor_trace
+
+debug:
+	$(PYTHON) scripts/binaries.py extension $(dir $(DEBUG_EXTENSION)) build/debug/extension/tensor_trace --profile dev
 
 attach:
-	cargo build --locked --release -p tensor-trace-attach
-	mkdir -p build/release && install $(CARGO_OUTPUT)/release/$(LIBRARY) build/release/
+	$(PYTHON) scripts/binaries.py library build/release
 
 # What the wheel holds, to be run as `PYTHONPATH=build/package python3 -m tensor_trace`.
 package: release attach
 	rm -rf build/package && mkdir -p build/package && cp -R python/tensor_trace build/package/
-	ln $(EXTENSION) build/release/$(LIBRARY) build/package/tensor_trace/
-
-debug:
-	cargo build --locked -p tensor_trace
-	$(PYTHON) scripts/append_footer.py $(CARGO_OUTPUT)/debug $(DEBUG_EXTENSION)
+	ln $(EXTENSION) $$(find build/release -name 'libtensor_trace_attach.*') build/package/tensor_trace/
 
 configure: $(TEST_ENV)/.ready $(CLI)
 	cargo fetch --locked
 
-dist: release $(TEST_ENV)/.ready
-	rm -rf build/dist
-	$(PYTHON) scripts/repository.py $(EXTENSION) build/dist/repository
-	$(TEST_ENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/dist .
+# PLATFORMS are names from scripts/platforms.py, by default this machine's.
+dist: $(CROSS_ENV)/.ready
+	$(CROSS_ENV)/$(BIN)/python scripts/dist.py $(PLATFORMS)
+
+# DuckDB's community build calls these. We compile nothing of DuckDB, so there is no source of it to set.
+set_duckdb_version set_duckdb_repository set_duckdb_tag:
+
+# On Linux it builds in a container, whose Python can't use the environment that is made outside.
+IN_CONTAINER := $(filter 1,$(LINUX_CI_IN_DOCKER))
+configure_ci: $(if $(IN_CONTAINER),,$(TEST_ENV)/.ready)
 
 $(SYNTH):
 	cargo build --locked --release -p tensor-trace-synth
@@ -65,7 +74,7 @@ recorder:
 	mkdir -p build && cp $(RECORDER_OUTPUT)/release/tensor-trace-record build/
 
 # $(call environment,folder,pip arguments)
-environment = $(PYTHON) -m venv $(1) && $(1)/bin/python -m pip install --quiet $(2) && touch $@
+environment = $(PYTHON) -m venv $(1) && $(1)/$(BIN)/python -m pip install --quiet $(2) && touch $@
 
 $(CLI):
 	$(call environment,build/env/cli,duckdb-cli==$(DUCKDB_VERSION))
@@ -75,6 +84,9 @@ build/env/test-%/.ready: test/requirements.txt
 
 build/env/dev/.ready: scripts/requirements.txt test/requirements.txt
 	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) -r $<)
+
+$(CROSS_ENV)/.ready:
+	$(call environment,$(@D),cargo-zigbuild==0.24.1 ziglang==0.15.2 hatchling)
 
 build/env/command/.ready:
 	$(call environment,$(@D),duckdb==$(DUCKDB_VERSION) rich)
@@ -98,8 +110,14 @@ test: test_unit test_release
 test_unit:
 	cargo test --locked
 
+ifndef DUCKDB_PLATFORM
 test_release: package $(SYNTH) $(TEST_ENV)/.ready
 	$(PYTEST) -n auto --maxprocesses 4 $(TESTS)
+else
+# The community build tests what it has built, where there may be no compiler.
+test_release: configure_ci
+	$(if $(IN_CONTAINER),@echo "The tests run in the next step outside the container.",$(PYTEST) test/test_sqllogic.py)
+endif
 
 test_debug: debug $(SYNTH) $(TEST_ENV)/.ready
 	EXTENSION=$(DEBUG_EXTENSION) $(PYTEST) test/test_sqllogic.py
@@ -121,9 +139,19 @@ build/jdbc:
 	mvn --quiet --batch-mode dependency:copy -Dartifact=org.duckdb:duckdb_jdbc:$(JDBC_VERSION) -DoutputDirectory=$@
 
 # Needs Java, Maven, and Rscript with DBI and duckdb. It installs from the last commit too.
-test_clients: dist $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERSIONS:%=build/env/test-%/.ready)
+test_clients: dist release $(SYNTH) $(CLI) build/jdbc build/env/dev/.ready $(DUCKDB_VERSIONS:%=build/env/test-%/.ready)
 	javac -Xlint:all -Werror -d build/java test/clients/Jdbc.java
 	build/env/dev/bin/python -m pytest -n 2 test/clients
+
+test_wheel: dist $(TEST_ENV)/.ready
+	$(TEST_ENV)/$(BIN)/python -m zipfile -e build/dist/*.whl build/dist/unpacked
+	PACKAGE="$(CURDIR)/build/dist/unpacked" EXTENSION=build/dist/unpacked/tensor_trace/tensor_trace.duckdb_extension $(PYTEST) $(PORTABLE_TESTS)
+
+# Needs micromamba, qemu-aarch64 and Wine.
+test_platforms: $(SYNTH) build/env/dev/.ready
+	$(MAKE) dist PLATFORMS="linux_arm64 windows_amd64"
+	DUCKDB_VERSION=$(DUCKDB_VERSION) test/platforms/under_qemu -n 2 $(PORTABLE_TESTS)
+	DUCKDB_VERSION=$(DUCKDB_VERSION) CROSS_ENV=$(CROSS_ENV) test/platforms/under_wine $(PORTABLE_TESTS)
 
 test_recorder: recorder release $(TEST_ENV)/.ready
 	$(RECORDER_CARGO) test --locked --release
@@ -155,6 +183,10 @@ lint: build/env/dev/.ready node_modules/.package-lock.json
 	build/env/dev/bin/ruff format --check
 	build/env/dev/bin/ruff check
 	build/env/dev/bin/mypy
+
+# Needs Rust's standard library for each target of scripts/platforms.py, from `rustup target add`.
+lint_platforms: $(CROSS_ENV)/.ready
+	$(CROSS_ENV)/$(BIN)/python scripts/lint_platforms.py
 
 lint_recorder:
 	cd crates/recorder && cargo fmt --check

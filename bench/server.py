@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 COMMAND = [sys.executable, "-m", "tensor_trace"]
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parents[1] / "build/package")}
+PACKAGE = os.environ.get("PACKAGE", str(Path(__file__).resolve().parents[1] / "build/package"))
+ENVIRONMENT = {**os.environ, "PYTHONPATH": PACKAGE}
 # A proxy of the user's has no business with loopback.
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

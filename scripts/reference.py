@@ -2,7 +2,6 @@
 
 import re
 import sys
-from itertools import groupby
 
 import duckdb
 
@@ -10,18 +9,27 @@ INTRODUCTION = """# SQL reference
 
 <!-- Written by `make docs` from the declarations in src/functions and sql. -->
 
-Sizes are bytes, times are `_ns` or `_ms`, shares and rates run from 0 to 1, and ranges are half-open.
-Scalar functions give NULL for NULL.
+This page lists every reader, function and macro; `FROM tt.help('word')` searches the same text. The
+[glossary](glossary.md) explains the terms, and the [cookbook](queries.md) starts from questions.
 
-| Macro parameter | Takes |
+Sizes are in bytes, and a size that you pass may have a unit, as in `'16 KiB'` or `'8 GB'`. A time's column ends in
+`_ns` or `_ms`. Shares and rates run from 0 to 1, and a range includes its start but not its end. Scalar functions give NULL for NULL.
+
+These parameters mean the same in every macro:
+
+| Parameter | What it takes |
 | --- | --- |
-| `trace`, `before`, `after`, `test` | A tensor trace or, where that is enough, [routing or counts](inputs.md), in any of the ways below. |
-| `map` and all other inputs | A path that its reader takes, a Parquet file, or the name of a table, view or CTE with the reader's columns. That is how to filter by token or layer, or to pass `ignore_errors`. A file beats a table of the same name, and a table beats a folder; `'"name"'` is always a table. |
-| `passes` | A list of `'warmup'`, `'prompt'` and `'decode'`. By default a macro counts a run's decode passes, or its prompt passes if it has none, because only one-token passes log all their experts. Those that list passes or time ops show every kind. |
+| `trace`, `before`, `after`, `test` | The data to analyse: a recording, a tensor trace, or [routing or counts from another tool](inputs.md). |
+| `map` | The layout of the model's file: a GGUF, a recording, or [another map](formats.md#maps). |
+| `passes` | Which passes to count, as a list of `'warmup'`, `'prompt'` and `'decode'`. By default a macro counts the passes that generated text, because a trace may lack some of a prompt's experts. If a run generated nothing, it counts the prompt. Macros about time, and those with a row for each pass, include all three kinds by default. |
 
-A size may have a unit, as in `'16 KiB'` or `'8 GB'`. Choices of experts are counted by token, and reads
-by pass. A trace doesn't tell a batch's tokens apart, so there a batch counts as one token. Shares and
-distances are over what was counted, after any filter. Results come sorted, start with `run` and never mix runs, unless an entry says otherwise.
+Give an input as a path, a Parquet file, or the name of a table, view or CTE that has its reader's columns. A view or CTE is
+how you filter by token or layer, or pass an option such as `ignore_errors`. If a name could mean several things, a file comes
+before a table, and a table before a folder; `'"name"'` is always a table.
+
+A choice of an expert counts once for each token, but its bytes count once for each pass, since a batch reads an expert only once.
+A tensor trace doesn't tell a batch's tokens apart, so there a batch counts as one token. Shares and distances are
+worked out over what was counted, after any filter. Results come sorted, start with the column `run` and never mix runs, unless an entry says otherwise.
 
 The macros live in the in-memory catalog `tt`. If your own database has that name they are in
 `tt_macros`, and if you have a schema of that name, write `tt.main.expert_hotness(...)`. Names that
@@ -42,9 +50,12 @@ def main() -> None:
         "SELECT topic, name, signature, description, example, columns FROM _tt_help()"
     ).fetchall()
     parts = [INTRODUCTION]
-    for topic, own in groupby(entries, lambda entry: entry[0]):
+    topics = list(dict.fromkeys(entry[0] for entry in entries))
+    for topic in topics:
         parts.append(f"## {topic}")
-        for _, name, signature, description, example, columns in own:
+        for _, name, signature, description, example, columns in (
+            entry for entry in entries if entry[0] == topic
+        ):
             parts += [
                 f"### {name}",
                 f"`{signature}`",

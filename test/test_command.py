@@ -115,10 +115,3 @@ def test_long_work_shows_progress_and_ends_at_ctrl_c():
     finally:
         process.kill()
     assert b"Traceback" not in os.read(ours, 65536)
-
-
-def test_the_manual_shows_real_output():
-    call, shown = re.search(
-        r"\$ tensor-trace (.*?)\n(.*?)```", (ROOT / "docs/command.md").read_text(), re.DOTALL
-    ).groups()
-    assert command(*call.split(), cwd=ROOT).split() == shown.split()

@@ -1,5 +1,6 @@
 """The `tensor-trace` command."""
 
+import io
 import os
 import sys
 
@@ -8,6 +9,10 @@ from tensor_trace.errors import Refusal
 
 
 def main() -> None:
+    # Windows would give a pipe the local code page, which lacks most of a model's tokens.
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     arguments = parser().parse_args()
     try:
         arguments.run(arguments)

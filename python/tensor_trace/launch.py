@@ -6,7 +6,6 @@ The program takes over this process, so its signals, output and exit status need
 import argparse
 import contextlib
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -24,6 +23,10 @@ LIBRARY = Path(__file__).with_name(f"libtensor_trace_attach.{'dylib' if IS_MACOS
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if sys.platform == "win32":
+        raise Refusal("record and run need Linux or macOS; use them in WSL, and read the recording from here")
+    import resource
+
     program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if not program:
         raise Refusal("name the program after --, as in: -- llama-server -m model.gguf")

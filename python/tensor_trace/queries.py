@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,11 @@ def query(sql: str, doing: str = "Working", is_users: bool = False) -> Result:
         with connect() as db, ThreadPoolExecutor(1) as worker, progress:
             progress.add_task(doing)
             try:
-                return worker.submit(work, db).result()
+                result = worker.submit(work, db)
+                # On Windows, a wait without an end doesn't hear it either.
+                while not wait([result], timeout=0.1).done:
+                    pass
+                return result.result()
             finally:
                 db.interrupt()
     except duckdb.Error as error:

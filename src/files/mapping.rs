@@ -3,12 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-use super::sigbus::Watch;
 
 /// Holds no file descriptor, so any number can be kept.
 pub struct Mapping {
@@ -27,37 +22,21 @@ impl Mapping {
 
     /// `None` once any part of the file has gone missing; such parts read as zeros meanwhile.
     pub fn read<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let watch = Watch::start(&self.map, &self.has_faulted);
-        let found = look(&self.map);
-        drop(watch);
+        let found = {
+            // Windows lets no one truncate a mapped file.
+            #[cfg(unix)]
+            let _watch = super::sigbus::Watch::start(&self.map, &self.has_faulted);
+            look(&self.map)
+        };
         (!self.has_faulted.load(Ordering::SeqCst)).then_some(found)
     }
 }
 
-/// The byte ranges that aren't holes: the whole file where the system can't tell.
-pub fn data_ranges(file: &File) -> io::Result<Vec<Range<u64>>> {
-    let metadata = file.metadata()?;
-    let len = metadata.len();
-    let whole = || Ok(Vec::from_iter((len > 0).then_some(0..len)));
-    if metadata.blocks().saturating_mul(512) >= len {
-        return whole();
-    }
-    let seek = |from: u64, whence| {
-        // SAFETY: `lseek` touches no memory, and the descriptor is open.
-        let found = unsafe { libc::lseek(file.as_raw_fd(), from as libc::off_t, whence) };
-        u64::try_from(found).map_err(|_| io::Error::last_os_error())
-    };
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    loop {
-        let from = ranges.last().map_or(0, |range| range.end);
-        match seek(from, libc::SEEK_DATA).and_then(|start| Ok(start..seek(start, libc::SEEK_HOLE)?))
-        {
-            Ok(range) if range.start >= len => return Ok(ranges),
-            Ok(range) if range.end > from => ranges.push(range.start..range.end.min(len)),
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) => return Ok(ranges),
-            _ => return whole(),
-        }
-    }
+pub fn page_size() -> usize {
+    #[cfg(unix)]
+    return rustix::param::page_size();
+    #[cfg(windows)]
+    4096
 }
 
 /// Asks the processor for the cache line at `value` ahead of its use.
@@ -73,7 +52,7 @@ pub fn prefetch<T>(value: &T) {
     let _ = value;
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::io::Write;
 

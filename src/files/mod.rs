@@ -3,26 +3,30 @@
 mod copies;
 mod growth;
 mod head;
+mod holes;
 pub mod json;
 mod mapping;
 pub mod numbers;
 mod paths;
+#[cfg(unix)]
 mod sigbus;
+mod stamp;
 mod stream;
 pub mod text;
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 pub use self::copies::refuse_copies;
 pub use self::growth::is_being_written;
 pub use self::head::Head;
-pub use self::mapping::{Mapping, data_ranges, prefetch};
+pub use self::holes::data_ranges;
+pub use self::mapping::{Mapping, page_size, prefetch};
 pub use self::paths::{
     file_name, is_folder, is_url, parent, uncompressed, where_relative_paths_start,
 };
+pub use self::stamp::Stamp;
 pub use self::stream::Stream;
 use crate::error::{Error, InFile, Result};
 
@@ -89,22 +93,5 @@ impl Files {
             let cure = "see the settings enable_external_access and allowed_directories";
             Err(Error::in_file(path, format!("permission denied: {reason}; {cure}")))
         })
-    }
-}
-
-/// What the file system says about a file. A new stamp proves a change; the same one proves
-/// nothing, since a writer's shared mapping moves none of this at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub identity: (u64, u64),
-    pub len: u64,
-    times: [i64; 4],
-}
-
-impl Stamp {
-    pub fn of(path: &str) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        Some(Self { identity: (file.dev(), file.ino()), len: file.len(), times })
     }
 }

@@ -1,7 +1,8 @@
-//! Turns what the user typed into paths: `~`, globs and folders.
+//! Turns what the user typed into paths: `~`, globs and folders. Those that come out have `/` as their
+//! separator on Windows too.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use super::Files;
 use crate::error::{Error, InFile, Result};
@@ -24,9 +25,11 @@ impl Files {
     /// What a path or pattern stands for. As in DuckDB, a relative one that finds nothing is tried
     /// in each folder of the search path, and stands for all that it finds there.
     pub fn locate(&self, pattern: &str) -> Vec<String> {
-        let with_home = |path: &str| match &self.places.home {
-            Some(home) => shellexpand::tilde_with_context(path, || Some(home)).into_owned(),
-            None => shellexpand::tilde(path).into_owned(),
+        let with_home = |path: &str| {
+            with_slashes(&match &self.places.home {
+                Some(home) => shellexpand::tilde_with_context(path, || Some(home)),
+                None => shellexpand::tilde(path),
+            })
         };
         let finds = |pattern: &String| {
             Path::new(pattern).exists()
@@ -82,7 +85,7 @@ fn sorted(
 ) -> Result<Vec<String>> {
     let as_text = |path: PathBuf| {
         let not_text = |name| Error::in_file(origin, format!("{name:?} isn't UTF-8; rename it"));
-        path.into_os_string().into_string().map_err(not_text)
+        path.into_os_string().into_string().map(|path| with_slashes(&path)).map_err(not_text)
     };
     let paths = paths.take(MAX_FILES + 1).map(|path| as_text(path.in_file(origin)?));
     let mut paths = paths.collect::<Result<Vec<_>>>()?;
@@ -94,12 +97,18 @@ fn sorted(
     Ok(paths)
 }
 
+fn with_slashes(path: &str) -> String {
+    path.replace(MAIN_SEPARATOR, "/")
+}
+
 pub fn where_relative_paths_start() -> String {
     format!("relative paths start from {}", std::env::current_dir().unwrap_or_default().display())
 }
 
 pub fn is_url(path: &str) -> bool {
-    let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    // One letter is a drive.
+    let is_scheme =
+        |scheme: &str| scheme.len() != 1 && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
     path.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 

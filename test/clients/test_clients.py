@@ -8,12 +8,12 @@ from pathlib import Path
 import pyarrow.dataset
 import pytest
 
+from support import manual
 from support.host import EXTENSION, ROOT, connect, rows, synthesize
 
 HERE = Path(__file__).parent
 QUERIES = HERE / "queries.sql"
 REPOSITORY = ROOT / "build/dist/repository"
-MANUAL = (ROOT / "docs/clients.md").read_text()
 VERSION = re.search(r'^version = "(.+)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[1]
 
 
@@ -24,9 +24,7 @@ def output(*command):
 
 
 def block(language, containing):
-    (found,) = (
-        text for text in re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL) if containing in text
-    )
+    (found,) = (text for text in manual.blocks(ROOT / "docs/clients.md", language) if containing in text)
     return found
 
 
@@ -100,15 +98,10 @@ def test_the_repository_serves_each_version(here, version):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_install(here, source):
     (wheel,) = (ROOT / "build/dist").glob("*.whl")
-    output(sys.executable, "-m", "venv", "env")
-    output(
-        "env/bin/pip",
-        "install",
-        wheel if source == "wheel" else f"git+{ROOT.as_uri()}",
-        "pandas",
-        "pyarrow",
-        "ipython",
-    )
+    (install,) = manual.blocks(manual.TUTORIAL, "sh")
+    package = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
+    output("bash", "-ec", install.replace("/path/to/tensor_trace", f"'{package}' pandas pyarrow ipython"))
+    assert "It generated 94 tokens" in output("env/bin/tensor-trace", "summary", ROOT / "sample/chats")
     synthesize(here, "--records", 3000)
     checks = """
 import duckdb
@@ -123,6 +116,12 @@ except duckdb.Error as error:
     assert "use tensor_trace.connect()" in output("env/bin/python", "-c", block("python", "connect") + checks)
     preloaded = output("env/bin/tensor-trace", "record", "-o", "chats", "--", "cat", "/proc/self/maps")
     assert "site-packages/tensor_trace/libtensor_trace_attach.so" in preloaded
+
+
+def test_the_wheel_needs_no_newer_glibc_than_its_name_says():
+    (wheel,) = (ROOT / "build/dist").glob("*-manylinux_2_28_*.whl")
+    shown = " ".join(output(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    assert int(re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)', shown)[1]) <= 28
 
 
 def test_parquet_is_plain_and_gives_the_same_answers(here):

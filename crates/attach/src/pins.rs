@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use tensor_trace_capture::ggml::Tensor;
 use tensor_trace_capture::model::Model;
 
@@ -106,13 +105,13 @@ fn lock(pieces: &[Piece], model: &Model) -> Result<Vec<Locked>> {
             pieces.iter().filter(|piece| piece.shard == shard).map(|piece| piece.range.clone()),
         )
     };
-    model.paths.iter().enumerate().map(of_shard).collect::<std::io::Result<_>>().with_context(|| match getrlimit(Resource::RLIMIT_MEMLOCK) {
-        Ok((limit, _)) if limit != RLIM_INFINITY => format!(
+    model.paths.iter().enumerate().map(of_shard).collect::<std::io::Result<_>>().with_context(|| match pages::lock_limit() {
+        Some(limit) => format!(
             "the plan takes {}, and the lock limit is {}. Raise that with ulimit -l, memlock in /etc/security/limits.conf, \
              systemd's LimitMEMLOCK or docker's --ulimit memlock=-1",
             megabytes(bytes),
             megabytes(limit)
         ),
-        _ => "the system refused the lock; try a smaller plan".to_owned(),
+        None => "the system refused the lock; try a smaller plan".to_owned(),
     })
 }

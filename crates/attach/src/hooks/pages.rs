@@ -44,3 +44,11 @@ pub fn lock(path: &Path, ranges: impl Iterator<Item = Range<u64>>) -> io::Result
     }
     Ok(Locked(mapping))
 }
+
+/// The most bytes that the process may lock, if there is a limit.
+pub fn lock_limit() -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it only writes to `limit`.
+    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) } == 0;
+    (is_known && limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+}

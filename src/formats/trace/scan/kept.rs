@@ -34,8 +34,13 @@ pub fn open(files: &Files, found: RunFiles, ignore_errors: bool) -> Result<Arc<R
         Some(run) => run,
         None => Arc::new(Run::open(files, found, ignore_errors)?),
     };
-    // Nothing tells whether a URL has changed.
-    if run.found.files.iter().all(|file| file.stamp.is_some()) {
+    // Nothing tells whether a URL has changed. On Windows, a mapping would keep its file from being replaced.
+    if run
+        .found
+        .files
+        .iter()
+        .all(|file| file.stamp.is_some() && (cfg!(unix) || !file.is_mappable()))
+    {
         keep(&run);
     }
     Ok(run)

@@ -1,7 +1,7 @@
 //! Where a macro's input comes from: our readers, DuckDB's, or the catalog.
 
 use std::cell::Cell;
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 use super::delimited;
 use super::forms::{Columns, Form};
@@ -98,7 +98,7 @@ impl Origin {
         let (is_file, is_folder) = (Path::new(&on_disk).is_file(), files::is_folder(&on_disk));
         let ending = given.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
         let is_path = is_file
-            || given.contains(['/', '*', '?', '['])
+            || given.contains(['/', MAIN_SEPARATOR, '*', '?', '['])
             || given.starts_with(['~', '.'])
             || ending.is_some_and(|ending| is_folder || FILE_ENDINGS.contains(&ending.as_str()));
         let quoted = quoted_name(given).filter(|_| !is_path || given.ends_with('"'))?;
