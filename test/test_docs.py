@@ -1,4 +1,4 @@
-"""The manual is true: its SQL runs, and the reference is that of the built extension."""
+"""The manual is true: its SQL runs, its commands print what it shows, and the reference is that of the built extension."""
 
 import re
 import shutil
@@ -7,14 +7,12 @@ import sys
 
 import pytest
 
-from support import logs
+from support import logs, manual
 from support.captures import Capture, filefrag
 from support.host import EXTENSION, ROOT, synthesize
+from support.manual import PAGES
 from support.records import decode
 from support.small import PERF_SCRIPT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = {page.name: re.findall(r"```sql\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
 
 
 @pytest.fixture
@@ -29,17 +27,34 @@ def files_of_the_examples(here):
     logs.write_all(here)
     shutil.copytree(ROOT / "sample", here / "sample")
     shutil.copytree(ROOT / "sample/chats", here / "chats")
-    (here / "build/release").mkdir(parents=True)
-    shutil.copy(EXTENSION, here / "build/release")
+    shutil.copytree(ROOT / "sample/tutorial", here, dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("page", [page for page, blocks in BLOCKS.items() if blocks])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if manual.blocks(page, "sql")], ids=lambda page: page.name
+)
 def test_every_sql_block_runs(db, files_of_the_examples, page):
-    for block in BLOCKS[page]:
+    for block in manual.blocks(page, "sql"):
         # One by one: before 2.0, IMPORT DATABASE looks for its files as it is parsed.
         for statement in block.split(";\n"):
             if statement.strip():
                 db.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if manual.sessions(page)], ids=lambda page: page.name
+)
+def test_commands_print_what_is_shown(tmp_path, page):
+    """The stored recordings stand in for the model and the server. test/llama_cpp runs a real one."""
+    shutil.copytree(ROOT / "sample/tutorial", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "sample").symlink_to(ROOT / "sample")
+    (tmp_path / "model.gguf").symlink_to(*tmp_path.glob("before/*.ttr"))
+    environment = manual.with_command(tmp_path)
+    steps = [step for step in manual.sessions(page) if not re.search("^curl|-- llama-server", step[0])]
+    assert steps
+    for command, shown in steps:
+        printed = subprocess.check_output(command, shell=True, cwd=tmp_path, env=environment, text=True)
+        assert printed.split() == shown.split(), printed
 
 
 def test_the_reference_is_current():
@@ -49,5 +64,8 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
