@@ -24,6 +24,7 @@ def test_the_size_is_that_of_predict_speed_and_a_recording_is_its_own_map(db):
     sql = f"FROM tt.predict_speed({given}, map := '{ROOT}/sample/chats', tokens_per_second := 18, policies := 'lru')"
     least = one(db, f"SELECT budget_bytes {sql} WHERE setup = 'stock'")
     assert f"{least / 1e9:.2f} GB for the weights, and " in said(db, given)["ram"]
+    assert "8,192 tokens of context" in said(db, given)["ram"] and " -c 8192 " in said(db, given)["command"]
 
 
 def test_a_run_that_waited_for_the_disk_is_not_taken_as_the_full_speed(db):

@@ -98,7 +98,7 @@ END}] || list_transform(coalesce(findings, []), lambda finding: {topic: finding.
         WHEN map IS NOT NULL THEN format('For the flags that suit your machine, run: tensor-trace advise {} --ram SIZE', tt.main._model_word(map))
     END},
     {topic: 'command', sentence: if(curve IS NULL OR errors > 0, NULL,
-        format('tensor-trace run --prefetch -- llama-server -m {} --no-repack', tt.main._model_word(map)))},
+        format('tensor-trace run --prefetch -- llama-server -m {}{} --no-repack', tt.main._model_word(map), if(context_bytes IS NULL, '', ' -c ' || context_tokens)))},
     {topic: 'basis', sentence: if(curve IS NULL, NULL, format(
         'The prediction replays {}{}. It takes the disk to read {}/s{}, and the full speed to be {:.1f} tokens a second, {}. A faster processor or a slower disk needs more.',
         tt.main._count_text(replayed_tokens, 'token'), if(replayed_tokens < 1000, ', and longer text may need more RAM', ''),
