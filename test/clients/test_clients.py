@@ -70,9 +70,11 @@ def test_what_dbeaver_does(here):
     synthesize(here, "--records", 100_000)
     (here / "workspace.sql").write_text(block("sql", "IMPORT DATABASE").rstrip(";\n"))
     seen = java("workspace", "workspace.sql").splitlines()
-    names = ["expert_hotness", "layer_timeline", "memory_hotness", "memory_map", "token_stats", "traces"]
-    assert [line[: line.index("One row per")] for line in seen[:6]] == [f"{name}\tVIEW\t" for name in names]
-    assert seen[6:] == [
+    names = (
+        "budgets expert_hotness findings layer_timeline memory_hotness memory_map routing token_stats traces"
+    )
+    assert [re.fullmatch(r"(\w+)\tVIEW\t[A-Z].+\.", line)[1] for line in seen[:9]] == names.split()
+    assert seen[9:] == [
         "expert_ids\tINTEGER[]",
         "array of 4",
         "map rows\t2691",
@@ -99,6 +101,7 @@ def test_the_repository_serves_each_version(here, version):
 def test_pip_install(here, source):
     (wheel,) = (ROOT / "build/dist").glob("*.whl")
     (install,) = manual.blocks(manual.TUTORIAL, "sh")
+    install = install.replace("/path/to/your-model.gguf", "own.gguf")
     package = wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
     output("bash", "-ec", install.replace("/path/to/tensor_trace", f"'{package}' pandas pyarrow ipython"))
     assert "It generated 94 tokens" in output("env/bin/tensor-trace", "summary", ROOT / "sample/chats")
