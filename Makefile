@@ -157,7 +157,7 @@ test_recorder: recorder release $(TEST_ENV)/.ready
 	$(RECORDER_CARGO) test --locked --release
 	$(PYTEST) test/recorder
 
-# Needs a C compiler and software Vulkan. LLAMA and OLD_LLAMA are conda-forge's builds 9222 and 5649.
+# Needs a C compiler, logrotate and software Vulkan. LLAMA and OLD_LLAMA are conda-forge's builds 9222 and 5649.
 test_llama: package $(TEST_ENV)/.ready
 	$(if $(and $(LLAMA),$(OLD_LLAMA)),,$(error usage: make test_llama LLAMA=folder OLD_LLAMA=folder))
 	LLAMA=$(abspath $(LLAMA)) OLD_LLAMA=$(abspath $(OLD_LLAMA)) CORPUS=$(abspath $(CORPUS)) $(PYTEST) -n 2 test/llama_cpp

@@ -14,7 +14,7 @@ from bench.harness import DATA, connect, query, query_apart, read_through, repor
 SIZES = [5000, 20_000, 100_000, 1_000_000]
 # Each with the most times that it may take NumPy's count, from 20,000 tokens up.
 CALLS = {
-    "expert_hotness": ("{data}", 2),
+    "expert_hotness": ("{data}", 1),
     "routing_summary": ("{data}", 10),
     "reuse_distances": ("{data}", 10),
     "pin_plan": ("{data}, {model}, '200 GB'", 10),

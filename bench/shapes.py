@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cbor2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from bench import recordings
 
 DENSE_LAYERS, LAYERS, EXPERTS, TOP_K, WIDTH, HIDDEN = 3, 58, 256, 8, 7168, 2048
 Q4_K, BLOCK_VALUES, BLOCK_BYTES = 12, 256, 144
@@ -46,21 +47,28 @@ def shard(shapes: dict[str, list[int]]) -> list[object]:
 def write_recording(
     path: Path, tokens: int, layers: int = LAYERS, experts: int = EXPERTS, shards: int = 1
 ) -> None:
-    """As docs/recorder.md has the format. Every token is generated alone, in 100 ms."""
+    """As `tensor-trace record` writes one by default. Every token is generated alone, in 100 ms."""
     shapes = list(tensors(layers, experts).items())
     parts = [
         shard(dict(shapes[at * len(shapes) // shards : (at + 1) * len(shapes) // shards]))
         for at in range(shards)
     ]
-    routers = [[[DENSE_LAYERS + layer, experts, TOP_K, 3, False] for layer in range(layers)]]
-    weights = np.full(layers * TOP_K, 1 / TOP_K, "<f2").tobytes()
+    routers = recordings.routers(DENSE_LAYERS, layers, experts, TOP_K)
+    means = [[DENSE_LAYERS + layer, np.full(experts, 1 / TOP_K, "<f2").tobytes()] for layer in range(layers)]
     with path.open("wb") as file:
-        file.write(b"\xd9\xd9\xf7" + b"".join(map(cbor2.dumps, ["tensor_trace recording", 1, parts])))
+        file.write(recordings.opening(parts))
         for text, ids in enumerate(routing(tokens, layers, experts)):
-            for position, own in enumerate(ids.astype("u1" if experts <= 256 else "<u2")):
-                cost = [(text * TOKENS_IN_A_TEXT + position) * 100_000_000, 99_000_000, 0, 0]
-                file.write(cbor2.dumps([cost, [[2, True, text, position]], own.tobytes(), weights, *routers]))
-                routers = []
+            first = text * TOKENS_IN_A_TEXT
+            for number, own in enumerate(np.sort(ids).astype("u1" if experts <= 256 else "<u2"), first):
+                cost, token = (
+                    [number * 10**8, 99 * 10**6, 0, 0],
+                    [recordings.DECODE, True, text, number - first],
+                )
+                fields = [number, number, 18 * 10**14 + number * 10**5, cost, [token], routers, own.tobytes()]
+                file.write(recordings.block(recordings.PASS, [*fields, b"", False, False]))
+            file.write(
+                recordings.block(recordings.WEIGHTS, [recordings.DECODE, [first, first + len(ids)], means])
+            )
 
 
 def write_array(path: Path, tokens: int) -> None:

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from support import small
-from support.host import one, rows
+from support.host import ROOT, one, rows
 
 SVG = "{http://www.w3.org/2000/svg}"
 FIGURES = ["plot_heatmap(?, 'map.json'", "plot_experts(?", "plot_timeline(?", "plot_cache(?", "plot_reuse(?"]
@@ -165,6 +165,29 @@ def test_perfetto(db, here):
     assert json.loads(one(db, "FROM tt.perfetto('empty.bin')"))["traceEvents"] == []
     db.execute("COPY (FROM tt.perfetto('[so]*[lr].bin', in_parts := true)) TO 'parts.json' (FORMAT blob)")
     assert (here / "parts.json").read_bytes() == one(db, "FROM tt.perfetto('[so]*[lr].bin')")
+
+
+def embedded(db, trace, more=""):
+    page = one(db, f"FROM tt.report(?{more})", trace).decode()
+    return json.JSONDecoder().raw_decode(page[page.index('{"arguments":') :])[0]
+
+
+@pytest.mark.parametrize("recording", [ROOT / "sample/chats", ROOT / "sample/drafts"])
+def test_a_report_of_a_recording_holds_nothing_by_the_token_unless_asked(db, recording):
+    db.execute("CREATE TABLE pooled AS FROM tt.pool(?)", [str(recording)])
+    for trace in (recording, "pooled"):
+        page = embedded(db, trace)
+        assert {name for name, value in page["early"].items() if value} == {"caches", "replayed"}
+        assert {name for name, value in page.items() if value} <= {
+            "arguments",
+            "overview",
+            "run",
+            "early",
+            "tensors",
+            "ranges",
+        }
+        assert set(page["run"]) == {"experts", "layers", "heat"}
+    assert len(embedded(db, recording, ", detail := 20")["early"]["steps"]) == 20
 
 
 def test_the_report_takes_one_run(db, here):

@@ -5,19 +5,24 @@ use std::sync::Arc;
 
 use tensor_trace::files::Stream;
 use tensor_trace::formats::routing::Options;
-use tensor_trace::model::routing::{Layers, Selection, of_arrays};
+use tensor_trace::model::routing::{Layers, Needs, Selection, of_arrays};
 use tensor_trace::task::Task;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for shape in [None, Some([3, 2])] {
         let (bytes, options) = (bytes.to_vec(), Options { shape, ..Options::default() });
-        let open = Arc::new(move || Ok(Stream::new(Box::new(std::io::Cursor::new(bytes.clone())))));
+        let open =
+            Arc::new(move |_: &str| Ok(Stream::new(Box::new(std::io::Cursor::new(bytes.clone())))));
         let run = Task::new(async {
             of_arrays::run("routing", open, options, &Layers::From(255), &Selection::default())
                 .await
         });
-        for part in
-            run.finish().and_then(|run| run.parts(true)).into_iter().flatten().map_while(Result::ok)
+        for part in run
+            .finish()
+            .and_then(|run| run.parts(Needs::Ids))
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
         {
             assert!(
                 part.routing

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 
-from tensor_trace.arguments import parser
+from tensor_trace.arguments import choose_stretch, parser
 from tensor_trace.errors import Refusal
 
 
@@ -15,6 +15,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     arguments = parser().parse_args()
     try:
+        choose_stretch(arguments)
         arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """The commands that are one macro each."""
 
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,6 +11,7 @@ from tensor_trace.queries import call, model, needed_model, query
 
 FIGURE_ENDINGS = [".svg", ".png", ".pdf"]
 STYLE = ["width", "height", "font_size", "title", "x_label", "y_label", "real_text"]
+SETUP = ["context", "kv_type", "read_ahead", "disk_speed", "resident_speed"]
 # For each figure, the options that it takes beside those.
 FIGURES = {
     "experts": ["scale", "by_heat"],
@@ -28,32 +30,33 @@ def of_data(macro: str, arguments: Namespace, *names: str, **more: object) -> st
     return call(macro, pool=arguments.pool, **picked(arguments, "trace", "passes", *names), **more)
 
 
-def save(picture: str, output: Path, endings: list[str]) -> None:
+def save(picture: str, output: Path, endings: list[str], is_private: bool) -> None:
     """The endings keep a slip of the hand from overwriting a model or a trace."""
     if output.suffix.lower() not in endings:
         raise Refusal(f"give -o a name that ends in {' or '.join(endings)}")
     if not output.parent.is_dir():
         raise Refusal(f"{output.parent} is no folder; make it first")
     ((content,),) = query(picture, "Drawing").rows
+    if is_private:
+        output.touch(0o600)
+        output.chmod(0o600)
     output.write_bytes(content)
     print(f"wrote {output}")
 
 
 def summary(arguments: Namespace) -> None:
-    sql = of_data("summary", arguments, "map", "disk_speed", "resident_speed")
+    sql = of_data("summary", arguments, "map", *SETUP)
     show(query(sql, "Reading and predicting"), arguments.style, is_prose=True)
 
 
 def advise(arguments: Namespace) -> None:
-    given = picked(
-        arguments, "map", "ram", "vram", "trace", "context", "kv_type", "disk_speed", "resident_speed"
-    )
+    given = picked(arguments, "map", "ram", "vram", "trace", *SETUP)
     show(query(call("advise", pool=False, **given), "Predicting"), arguments.style, is_prose=True)
 
 
 def report(arguments: Namespace) -> None:
-    page = of_data("report", arguments, "map", "baseline", "disk_speed", "resident_speed", "detail")
-    save(page, arguments.output, [".html", ".htm"])
+    page = of_data("report", arguments, "map", "baseline", "detail", *SETUP)
+    save(page, arguments.output, [".html", ".htm"], is_private=True)
 
 
 def plot(arguments: Namespace) -> None:
@@ -65,10 +68,16 @@ def plot(arguments: Namespace) -> None:
     if "map" in own:
         arguments.map = needed_model(arguments) if arguments.figure == "heatmap" else model(arguments)
     figure = of_data(f"plot_{arguments.figure}", arguments, *STYLE, *own, format=arguments.output.suffix[1:])
-    save(figure, arguments.output, FIGURE_ENDINGS)
+    save(figure, arguments.output, FIGURE_ENDINGS, is_private=arguments.figure == "timeline")
+
+
+def keep_new_files_private() -> None:
+    """For those that DuckDB writes, which may hold data by the token."""
+    os.umask(0o077)
 
 
 def sql(arguments: Namespace) -> None:
+    keep_new_files_private()
     result = query(sys.stdin.read() if arguments.query == "-" else arguments.query, is_users=True)
     if result.columns:
         show(result, arguments.style)
@@ -78,6 +87,7 @@ def workspace(arguments: Namespace) -> None:
     output: Path = arguments.output
     if output.exists():
         raise Refusal(f"{output} exists; remove it, or name another output")
+    keep_new_files_private()
     ((script,),) = query(
         call("workspace", pool=False, **picked(arguments, "trace", "map"), save_as=output)
     ).rows

@@ -4,7 +4,9 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from tensor_trace import answers, launch, plans
+from tensor_trace import amounts, answers, launch, plans
+from tensor_trace.errors import Refusal
+from tensor_trace.queries import with_choice
 
 Parser = argparse.ArgumentParser
 Add = Callable[[str, str, str, str], Parser]
@@ -42,6 +44,37 @@ def add_data(command: Parser) -> None:
     command.add_argument(
         "map", type=Path, nargs="?", metavar="MODEL", help=f"{MODEL}; a recording needs none"
     )
+    add_stretch(command)
+
+
+def add_stretch(command: Parser) -> None:
+    command.add_argument(
+        "--since",
+        metavar="TIME",
+        help="where to start in a recording, such as '2026-12-01 14:30', or 2h ago as 2h",
+    )
+    command.add_argument("--until", metavar="TIME", help="where to stop; a day alone means its start")
+
+
+def choose_stretch(arguments: argparse.Namespace) -> None:
+    for name in ("since", "until"):
+        if (time := getattr(arguments, name, None)) is not None:
+            if arguments.trace is None:
+                raise Refusal(f"--{name} is for a recording; pass --data too")
+            if set(time) & set("/#&"):
+                raise Refusal(f"--{name} takes a time like 2026-12-01 or '2026-12-01 14:30', not {time!r}")
+            arguments.trace = with_choice(arguments.trace, f"{name}={amounts.time(time)}")
+
+
+def add_setup(command: Parser) -> None:
+    """A recording tells these itself."""
+    command.add_argument(
+        "-c", "--context", metavar="N", help="the tokens of context; by default as recorded, or 8192"
+    )
+    command.add_argument(
+        "--kv-type", metavar="TYPE", help="the KV cache's type; by default as recorded, or f16"
+    )
+    command.add_argument("--read-ahead", metavar="SIZE", help="the disk's; by default as recorded, or 128KiB")
 
 
 def add_narrowing(command: Parser) -> None:
@@ -77,9 +110,24 @@ def add_launch_options(command: Parser, needs_output: bool) -> None:
     command.add_argument(
         "-o", "--output", required=needs_output, type=Path, metavar="FOLDER", help="where to add a recording"
     )
-    command.add_argument("--text", action="store_true", help="record the tokens too, and so each whole text")
+    command.add_argument(
+        "--text", action="store_true", help="keep everything: each text, and each token's ranks and weights"
+    )
     command.add_argument(
         "--ops", action="store_true", help="also trace every op in FOLDER/ops, at 1 MB a token"
+    )
+    command.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="LIMIT",
+        help="delete FOLDER's recordings past an age such as 7d, or the oldest past a size such as 10GB",
+    )
+    command.add_argument("--file-size", metavar="SIZE", help="start a new file past this; by default 1GB")
+    command.add_argument(
+        "--min-free",
+        metavar="SIZE",
+        help="stop recording when the disk has less; by default 2GB, or 5%% of it",
     )
     command.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     command.set_defaults(run=launch.run)
@@ -94,14 +142,14 @@ def advise(add: Add) -> None:
     )
     command.add_argument("map", type=Path, metavar="MODEL", help="the model's GGUF; its header is enough")
     command.add_argument(
-        "--ram", required=True, metavar="SIZE", help="the RAM that is free for it, such as 16GB"
+        "--ram", metavar="SIZE", help="the RAM that is free for it, such as 16GB; by default as recorded"
     )
     command.add_argument("--vram", metavar="SIZE", help="the same on the GPU")
     command.add_argument(
         "--data", dest="trace", type=Path, metavar="DATA", help=f"{DATA}, for a better prediction"
     )
-    command.add_argument("-c", "--context", metavar="N", help="the tokens of context; by default 8192")
-    command.add_argument("--kv-type", metavar="TYPE", help="the KV cache's type; by default f16")
+    add_stretch(command)
+    add_setup(command)
     add_speeds(command)
     add_styles(command)
     command.set_defaults(run=answers.advise)
@@ -114,7 +162,7 @@ def record(add: Add) -> None:
         f"Runs a llama.cpp program as it is, and records which experts each token chose.\n{LINKING}",
         "-o chats -- llama-server -m model.gguf -c 8192",
     )
-    command.usage = "tensor-trace record -o FOLDER [--text] [--ops] -- PROGRAM [ARGUMENT ...]"
+    command.usage = "tensor-trace record -o FOLDER [OPTION ...] -- PROGRAM [ARGUMENT ...]"
     add_launch_options(command, needs_output=True)
     command.set_defaults(pin=None, prefetch=False)
 
@@ -128,6 +176,7 @@ def summary(add: Add) -> None:
     )
     add_data(command)
     add_narrowing(command)
+    add_setup(command)
     add_speeds(command)
     add_styles(command)
     command.set_defaults(run=answers.summary)
@@ -145,8 +194,11 @@ def report(add: Add) -> None:
     add_narrowing(command)
     command.add_argument("--baseline", type=Path, metavar="DATA", help="another run to compare with")
     command.add_argument(
-        "--detail", metavar="N", help="the tokens that can be stepped through; by default 300"
+        "--detail",
+        metavar="N",
+        help="the tokens that can be stepped through; by default none of a recording, else 300",
     )
+    add_setup(command)
     add_speeds(command)
     command.set_defaults(run=answers.report)
 
@@ -177,7 +229,7 @@ def run(add: Add) -> None:
         "--pin plan.csv --prefetch -- llama-server -m model.gguf --no-repack",
     )
     command.usage = (
-        "tensor-trace run [--pin PLAN] [--prefetch] [-o FOLDER [--text] [--ops]] -- PROGRAM [ARGUMENT ...]"
+        "tensor-trace run [--pin PLAN] [--prefetch] [-o FOLDER [OPTION ...]] -- PROGRAM [ARGUMENT ...]"
     )
     command.add_argument("--pin", type=Path, metavar="PLAN", help="lock the ranges of a plan in RAM")
     command.add_argument(

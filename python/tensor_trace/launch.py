@@ -6,20 +6,23 @@ The program takes over this process, so its signals, output and exit status need
 import argparse
 import contextlib
 import os
+import select
 import shutil
 import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tensor_trace import plans
+from tensor_trace import amounts, keeping, plans
 from tensor_trace.errors import Refusal
 
 IS_MACOS = sys.platform == "darwin"
 PRELOAD = "DYLD_INSERT_LIBRARIES" if IS_MACOS else "LD_PRELOAD"
 LIBRARY = Path(__file__).with_name(f"libtensor_trace_attach.{'dylib' if IS_MACOS else 'so'}").absolute()
+SECONDS_BETWEEN_PRUNINGS = 2
+# So that `--keep` deletes in small steps.
+FILES_IN_A_LIMIT = 8
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -36,30 +39,38 @@ def run(arguments: argparse.Namespace) -> None:
         raise Refusal(f"{LIBRARY} is missing; install the tensor-trace wheel again")
     if not (arguments.output or arguments.pin or arguments.prefetch):
         raise Refusal("pass --prefetch, --pin or both")
-    if (arguments.text or arguments.ops) and not arguments.output:
-        raise Refusal("--text and --ops are for a recording; pass -o too")
+    for name in ("text", "ops", "keep", "file_size", "min_free"):
+        if getattr(arguments, name) and not arguments.output:
+            raise Refusal(f"--{name.replace('_', '-')} is for a recording; pass -o too")
+    kept = keeping.limits(arguments.keep)
+    settings = file_settings(arguments, kept)
     ranges = plans.read(arguments.pin) if arguments.pin else None
-    prefix = (
-        make_folder(arguments.output) / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-        if arguments.output
-        else None
-    )
+    folder = make_folder(arguments.output) if arguments.output else None
 
     notes = Path(tempfile.mkdtemp(prefix="tensor-trace-"))
     if ranges:
         (notes / "plan").write_text("".join(" ".join(map(str, numbers)) + "\n" for numbers in ranges))
         _, most = resource.getrlimit(resource.RLIMIT_MEMLOCK)
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
-    environment = os.environ | {
-        PRELOAD: ":".join(filter(None, [os.environ.get(PRELOAD), str(preloadable(notes))])),
-        "TENSOR_TRACE_OUTPUT": str(prefix or ""),
-        "TENSOR_TRACE_PLAN": str(notes / "plan" if ranges else ""),
-        "TENSOR_TRACE_PREFETCH": str(int(arguments.prefetch)),
-        "TENSOR_TRACE_TEXT": str(int(arguments.text)),
-        "TENSOR_TRACE_OPS": str(int(arguments.ops)),
-        "TENSOR_TRACE_NOTES": str(notes),
-    }
-    afterwards(lambda: conclude(program[0], prefix, notes))
+    environment = (
+        os.environ
+        | settings
+        | {
+            PRELOAD: ":".join(filter(None, [os.environ.get(PRELOAD), str(preloadable(notes))])),
+            "TENSOR_TRACE_OUTPUT": str(folder or ""),
+            "TENSOR_TRACE_PLAN": str(notes / "plan" if ranges else ""),
+            "TENSOR_TRACE_PREFETCH": str(int(arguments.prefetch)),
+            "TENSOR_TRACE_TEXT": str(int(arguments.text)),
+            "TENSOR_TRACE_OPS": str(int(arguments.ops)),
+            "TENSOR_TRACE_NOTES": str(notes),
+        }
+    )
+
+    def prune() -> None:
+        if folder and arguments.keep:
+            keeping.prune(folder, kept)
+
+    watch(notes, meanwhile=prune, afterwards=lambda: conclude(program[0], folder, notes))
     # Python ignores these two, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -68,6 +79,19 @@ def run(arguments: argparse.Namespace) -> None:
     except OSError as error:
         (notes / "stopped").touch()
         raise Refusal(f"can't run {program[0]}: {error.strerror}", 126) from None
+
+
+def file_settings(arguments: argparse.Namespace, kept: keeping.Limits) -> dict[str, str]:
+    usual = 16e9 if arguments.ops else 1e9
+    size = amounts.size(arguments.file_size, "--file-size") if arguments.file_size else usual
+    if size < keeping.LEAST_BYTES:
+        raise Refusal("--file-size is too small for a pass; give it at least 10kB")
+    free = amounts.size(arguments.min_free, "--min-free") if arguments.min_free else ""
+    return {
+        "TENSOR_TRACE_FILE_BYTES": str(int(min(size, kept.size / FILES_IN_A_LIMIT))),
+        "TENSOR_TRACE_FILE_SECONDS": str(max(1, int(min(2 * 86_400, kept.seconds / FILES_IN_A_LIMIT)))),
+        "TENSOR_TRACE_FREE_BYTES": str(free),
+    }
 
 
 def make_folder(folder: Path) -> Path:
@@ -87,8 +111,10 @@ def preloadable(scratch: Path) -> Path:
     return link
 
 
-def afterwards(work: Callable[[], None]) -> None:
-    """Does `work` in a process that is no child of the program, once that and its children are gone."""
+def watch(notes: Path, meanwhile: Callable[[], None], afterwards: Callable[[], None]) -> None:
+    """From a process that is no child of the program, until that and its children are gone."""
+    import fcntl
+
     ended, alive = os.pipe()
     if child := os.fork():
         os.waitpid(child, 0)
@@ -101,15 +127,25 @@ def afterwards(work: Callable[[], None]) -> None:
             for descriptor in (alive, 0, 1):
                 with contextlib.suppress(OSError):
                     os.close(descriptor)
-            while os.read(ended, 4096):
-                pass
-            work()
+            # systemd clears old files out of /tmp, but not those in a locked folder.
+            with contextlib.suppress(OSError):
+                fcntl.flock(os.open(notes, os.O_RDONLY), fcntl.LOCK_SH)
+            is_running = True
+            while is_running:
+                if select.select([ended], [], [], SECONDS_BETWEEN_PRUNINGS)[0]:
+                    is_running = bool(os.read(ended, 4096))
+                meanwhile()
+            afterwards()
     finally:
         os._exit(0)
 
 
-def conclude(program: str, prefix: Path | None, notes: Path) -> None:
-    noted = {path.name for path in notes.iterdir()}
+def conclude(program: str, folder: Path | None, notes: Path) -> None:
+    noted = {
+        path.name: path.read_text(errors="replace").splitlines()
+        for path in notes.iterdir()
+        if not path.is_symlink()
+    }
     shutil.rmtree(notes)
     if "stopped" in noted:
         return
@@ -118,13 +154,15 @@ def conclude(program: str, prefix: Path | None, notes: Path) -> None:
             f"nothing was done, since {program} loaded no model through a shared libggml. If it is "
             "linked statically, use a release of llama.cpp, or build it with -DBUILD_SHARED_LIBS=ON"
         )
-    elif prefix is None:
+    elif folder is None:
         return
-    elif recordings := sorted(prefix.parent.glob(f"{prefix.name}-*")):
+    elif recordings := noted.get("recorded"):
         if not sys.stderr.isatty():
             return
-        message = "recorded " + ", ".join(str(path) for path in recordings)
-    elif any(prefix.parent.glob(f"ops/{prefix.name}-*")):
+        message = "recorded " + (
+            ", ".join(recordings) if len(recordings) < 4 else f"{len(recordings)} files in {folder}"
+        )
+    elif "traced" in noted:
         message = f"only ops were recorded, since {program} ran no mixture-of-experts model"
     else:
         message = (

@@ -1,6 +1,7 @@
 """The command's way to the macros."""
 
 import os
+import re
 import sys
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -28,8 +29,16 @@ def literal(value: object) -> str:
     return "'" + (os.path.join(".", str(value)) if is_bare else str(value)).replace("'", "''") + "'"
 
 
+def with_choice(trace: Path, choice: str) -> Path:
+    has_one = re.search(r"#(since=|until=|pool)[^/]*$", str(trace))
+    return Path(f"{trace}{'&' if has_one else '#'}{choice}")
+
+
 def call(macro: str, *, pool: bool = False, **parameters: object) -> str:
     """A macro's query, with the parameters that are given. With `pool`, the runs of `trace` become one."""
+    if pool and isinstance(trace := parameters["trace"], Path) and recorded_model(trace):
+        # Recordings are joined as they are read, and keep what they say of themselves.
+        pool, parameters["trace"] = False, with_choice(trace, "pool")
     given = {name: literal(value) for name, value in parameters.items() if value not in (None, False)}
     pooled = f"WITH pooled AS (FROM tt.pool({given['trace']})) " if pool else ""
     given |= {"trace": "'pooled'"} if pool else {}
@@ -75,7 +84,11 @@ def model(arguments: Namespace) -> Path | None:
     """The one that was named, or else the layout that a recording holds."""
     if arguments.map:
         return Path(arguments.map)
-    ((own,),) = query(f"SELECT _tt_about({literal(arguments.trace)})[1].own_map").rows
+    return recorded_model(arguments.trace)
+
+
+def recorded_model(trace: Path) -> Path | None:
+    ((own,),) = query(f"SELECT _tt_setup({literal(trace)})[1].own_map").rows
     return None if own is None else Path(own)
 
 

@@ -1,5 +1,5 @@
 -- Will it fit, and how fast?
--- Needs: base/parameters, inputs/maps, analyses/memory, analyses/speed
+-- Needs: base/parameters, inputs/maps, inputs/setups, analyses/memory, analyses/speed
 
 -- A size for a sentence.
 CREATE MACRO tt.main._size_text(bytes) AS
@@ -14,29 +14,34 @@ if(regexp_full_match(word, '[\w./][\w./+-]*'), word, chr(39) || if(word LIKE '-%
 CREATE MACRO tt.main._model_word(map) AS
 if(tt.main._list(map)[1] LIKE '%.gguf', tt.main._shell_word(tt.main._list(map)[1]), 'MODEL.gguf');
 
--- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
--- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
--- or imatrix of the model, and without one every expert is taken to be as likely as any other. `context` is by
--- default 8,192 tokens, or what the model is trained on if that is less. The other parameters are as in
--- `tt.memory_needs` and `tt.predict_speed`. `tt.chosen_experts` lists the experts to keep, for an engine
--- that takes such a list.
--- - topic VARCHAR: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
---   `command` is there only where [`tensor-trace run`](faster.md) would help.
--- - advice VARCHAR: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for `command` a
---   line for the shell.
--- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
-CREATE MACRO tt.main.advise(
-    map, ram := NULL, vram := NULL, trace := NULL, context := NULL, kv_type := 'f16', disk_speed := NULL, resident_speed := NULL,
-    read_ahead := '128KiB', sequences := 4
-) AS TABLE
+-- llama.cpp's flags for a setup's cache, or NULL where its defaults will do.
+CREATE MACRO tt.main._cache_flags(recorded) AS
+nullif(concat_ws(' ',
+    if(recorded['sequences'] <> '4', '-np ' || recorded['sequences']::BIGINT, NULL),
+    if(recorded['batch'] <> 512, '-ub ' || recorded['batch'], NULL),
+    if(recorded['kv_type'] <> 'f16', format('-ctk {} -ctv {}', trim(split_part(recorded['kv_type'], '/', 1)), trim(split_part(recorded['kv_type'], '/', -1))), NULL)), '');
+
+-- One row: the GPU's memory that a setup used, as `_placement` reckons it.
+CREATE MACRO tt.main._used_vram(ranges, memory, recorded) AS TABLE
+SELECT if(weights > 0, weights + cache + copied_experts, 0)::BIGINT AS used_vram
+FROM (
+    SELECT sum(on_device) AS weights, max(host_experts) AS copied_experts
+    FROM (
+        SELECT sum(if(is_there, size_bytes, 0)) AS on_device, sum(if(part = 'experts' AND NOT is_there, size_bytes, 0)) AS host_experts
+        FROM (SELECT *, tt.main._is_on_device(recorded, base_name) AS is_there FROM query_table(ranges) WHERE is_row)
+        GROUP BY layer_id)),
+    (SELECT sum(size_bytes) FILTER (part = 'compute' OR tt.main._is_cached_on_device(recorded, layer_id)) AS cache FROM query_table(memory));
+
+-- `advise`, once the setup is known.
+CREATE MACRO tt.main._advice(map, ram, vram, trace, recorded, disk_speed, resident_speed) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
-_tt_memory AS MATERIALIZED (FROM tt.main._context_memory(map, context, kv_type, sequences, 512, longest := 8192)),
+_tt_memory AS MATERIALIZED (FROM tt.main._memory_of(map, recorded)),
 _tt_placed AS MATERIALIZED (
     SELECT
-        *, tt.main._size(ram, 'ram') AS ram_bytes,
+        *, tt.main._size(coalesce(ram, recorded['free_ram']), 'ram') AS ram_bytes,
         host_dense + host_kv + host_compute AS fixed_bytes, fixed_bytes + host_experts AS needed_bytes, needed_bytes <= ram_bytes AS fits
-    FROM tt.main._placement('_tt_map', '_tt_memory', coalesce(tt.main._size(vram, 'vram'), 0))
-    WHERE tt.main._require(tt.main._size(ram, 'ram') >= 1000000, 'pass ram, the memory that is free for the model, with a unit: ram := ''24 GB''')
+    FROM tt.main._placement('_tt_map', '_tt_memory', coalesce(tt.main._size(vram, 'vram'), (FROM tt.main._used_vram('_tt_map', '_tt_memory', recorded))))
+    WHERE tt.main._require(tt.main._size(coalesce(ram, recorded['free_ram']), 'ram') >= 1000000, 'pass ram (--ram), the memory that is free for the model, with a unit: ram := ''24 GB''')
         AND tt.main._require(coalesce(nullif(tt.main._size(vram, 'vram'), 0), 1000000) >= 1000000, 'give vram a unit, as in ''8 GB''')
 ),
 -- What is on the GPU counts as locked, in memory that is that much larger.
@@ -44,7 +49,7 @@ _tt_pins AS (SELECT shard, offset_start, offset_end FROM _tt_map, _tt_placed WHE
 _tt_rooms AS (
     SELECT
         unnest(['now', 'more_ram', 'small_kv']) AS change,
-        unnest([ram_bytes, ram_bytes + ram_bytes // 4, ram_bytes + if(lower(kv_type) IN ('f16', 'bf16'), host_kv * 30 // 64, 0)]) AS budget_bytes,
+        unnest([ram_bytes, ram_bytes + ram_bytes // 4, ram_bytes + if(recorded['kv_type'] IN ('f16', 'bf16'), host_kv * 30 // 64, 0)]) AS budget_bytes,
         budget_bytes - host_kv - host_compute AS host_bytes,
         host_dense AS dense_bytes, greatest(host_bytes, 0) + gpu_dense AS dense_room, greatest(host_bytes, host_dense) + gpu_experts AS weight_bytes
     FROM _tt_placed
@@ -54,7 +59,7 @@ _tt_reads AS MATERIALIZED (
     SELECT change, setup, bool_and(experts_complete) AS is_complete, avg(
         disk_bytes_per_token + (greatest(all_dense_read / pass_count - dense_room, 0) - greatest(all_dense_read / pass_count - weight_bytes, 0)) * pass_count / token_total
     ) AS bytes
-    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, NULL, {policies: 'lru'})
+    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', recorded['read_ahead'], NULL, {policies: 'lru'})
     GROUP BY change, setup
 ),
 _tt_facts AS MATERIALIZED (
@@ -110,11 +115,13 @@ _tt_rows AS (
                 ELSE '-ngl 0 --device none'
             END,
             if(first_layer IS NOT NULL AND host_experts > 0, '--n-cpu-moe ' || first_moe_layer, NULL),
-            if(lower(kv_type) <> 'f16', format('-ctk {0} -ctv {0}', lower(kv_type)), NULL),
+            tt.main._cache_flags(recorded),
             -- Repacked weights are copies, which can't be read from the file again.
             if(is_quantized AND NOT fits, '--no-repack', NULL)),
         concat_ws(' ',
             if(trace IS NULL, 'No trace or data was passed, so routing is assumed to be even. Real routing repeats itself, and usually reads less.', 'The routing is that of the trace, as if one text ran at a time.'),
+            if(ram IS NULL, 'The RAM is what was free when the recording began; pass ram (--ram) for another size.', NULL),
+            if(vram IS NULL AND recorded['device_weights'] <> '', 'The GPU is taken to have what the recording used; pass vram (--vram) for another size.', NULL),
             if(NOT is_complete, 'Some of its choices weren''t logged, so it may read more.', NULL),
             format(if(bytes_per_second IS NULL, 'The disk is assumed to read {}/s; pass disk_speed (--disk-speed).', 'The disk reads {}/s.'), tt.main._size_text(disk_rate)),
             CASE
@@ -141,3 +148,24 @@ FROM (
     WHERE topic = 'flags' AND NOT fits AND fixed_bytes <= ram_bytes
 )
 ORDER BY list_position(['fit', 'speed', 'help', 'flags', 'command', 'basis'], topic) ASC;
+
+-- Whether a model fits in stock llama.cpp, what to expect, what would help, and the flags to run it
+-- with. `ram` and `vram` are what is free for it, as sizes like `'24 GB'`. `trace` is any routing, trace
+-- or imatrix of the model, and without one every expert is taken to be as likely as any other. The other parameters are
+-- as in `tt.memory_needs` and `tt.predict_speed`. Those that are left out are as in the latest run of a recording: `ram` is then
+-- what was free at its start, and `vram` what it used. Without one, `context` is 8,192 tokens, or what the model is
+-- trained on if that is less, `kv_type` is `f16` and `sequences` are 4. `tt.chosen_experts` lists the experts to keep, for an engine
+-- that takes such a list.
+-- - topic VARCHAR: `fit`, `speed`, `help`, `flags`, `command` and `basis`, which is what the prediction rests on.
+--   `command` is there only where [`tensor-trace run`](faster.md) would help.
+-- - advice VARCHAR: in plain words. For `flags`, it is just what to add to llama.cpp's command, and for `command` a
+--   line for the shell.
+-- Example: FROM tt.advise('model.gguf', ram := '8 GB', vram := '4 GB')
+CREATE MACRO tt.main.advise(
+    map, ram := NULL, vram := NULL, trace := NULL, context := NULL, kv_type := NULL, disk_speed := NULL, resident_speed := NULL,
+    read_ahead := NULL, sequences := NULL
+) AS TABLE
+FROM query(format('FROM tt.main._advice({}, {}, {}, {}, {}, {}, {})',
+    _tt_literal(map), _tt_literal(ram::VARCHAR), _tt_literal(vram::VARCHAR), _tt_literal(trace),
+    tt.main._setup_sql(if(trace IS NULL, _tt_setup(map), _tt_setup(trace))[1], context, kv_type, read_ahead, sequences),
+    _tt_literal(disk_speed::VARCHAR), _tt_literal(resident_speed::VARCHAR)));

@@ -1,16 +1,21 @@
 -- Expert and cache research
 -- Needs: base/parameters, model/passes, model/counts, analyses/reuse
 
--- The columns of `run_summary` that come from passes, and `generated_tokens`.
+-- The columns of `run_summary` that come from passes.
 CREATE MACRO tt.main._timing(trace, passes) AS TABLE
 WITH _tt_timed_passes AS (
     SELECT
         *,
-        tt.main._is_counted(passes, pass_kind, bool_or(pass_kind = 'decode') OVER (PARTITION BY run)) AS is_counted,
+        pass_kind IN ('decode', 'rejected') AS is_generating,
+        if(is_generating, generated_tokens, pass_tokens) AS counted_tokens,
+        tt.main._is_counted(passes, if(is_generating, 'decode', pass_kind), bool_or(is_generating) OVER (PARTITION BY run)) AS is_counted,
         lead(first_entry) OVER in_order - first_entry AS entries_to_next,
         -- The next pass may be far off: after a filter or a gap, or where another prompt or run begins.
         lead(pass_id) OVER in_order = pass_id + 1 AND lead(token_id) OVER in_order - token_id IN (0, 1, pass_tokens) AND period_ms > 0
-            AND (pass_kind <> 'decode' OR lead(pass_kind) OVER in_order = 'decode') AS has_next
+            AND (NOT is_generating OR lead(pass_kind) OVER in_order IN ('decode', 'rejected'))
+            -- Or where a server has waited for a request.
+            AND (operation_count IS NOT NULL OR period_ms < 1000 + 10 * duration_ms) AS has_next,
+        lag(period_ms < 1000 + 10 * duration_ms) OVER in_order AS follows_at_once
     FROM tt.main._passes(trace, NULL)
     WINDOW in_order AS (PARTITION BY run ORDER BY pass_id ASC)
 ),
@@ -32,9 +37,12 @@ SELECT
     round(avg(p.duration_ms) FILTER (is_counted), 9) AS mean_token_ms,
     quantile_cont(p.duration_ms, 0.5) FILTER (is_counted) AS p50_token_ms,
     quantile_cont(p.duration_ms, 0.99) FILTER (is_counted) AS p99_token_ms,
-    round(1000 * sum(pass_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second,
-    sum(disk_bytes) FILTER (is_counted) / sum(pass_tokens) FILTER (is_counted) AS disk_bytes_per_token,
-    (sum(pass_tokens) FILTER (pass_kind = 'decode'))::BIGINT AS generated_tokens
+    round(1000 * sum(counted_tokens) FILTER (is_paced) / nullif(sum(period_ms) FILTER (is_paced), 0), 6) AS tokens_per_second,
+    sum(disk_bytes) FILTER (is_counted) / nullif(sum(counted_tokens) FILTER (is_counted), 0) AS disk_bytes_per_token,
+    nullif(sum(p.generated_tokens), 0)::BIGINT AS generated_tokens,
+    round(1e9 * sum(stepped_tokens) FILTER (follows_at_once) / nullif(sum(stepped_ns) FILTER (follows_at_once), 0), 6) AS sequence_tokens_per_second,
+    nullif(sum(p.drafts), 0)::BIGINT AS drafts,
+    sum(kept_drafts) / nullif(sum(p.drafts), 0) AS accepted_share
 FROM _tt_paced_passes AS p
 GROUP BY run;
 
@@ -44,11 +52,14 @@ GROUP BY run;
 -- - token_count BIGINT: the counted passes, which the remaining columns describe.
 -- - mean_token_ms DOUBLE, p50_token_ms DOUBLE, p99_token_ms DOUBLE: a pass's duration.
 -- - tokens_per_second DOUBLE: by the time from one pass's start to the next, so with sampling included. Steps over a
---   gap, or to another prompt, are left out.
+--   gap, or to another prompt, are left out. It is the total over requests that ran at once.
 -- - selections BIGINT, experts_seen BIGINT: experts chosen, and the distinct pairs of layer and expert.
 -- - entropy_bits DOUBLE, topk_share DOUBLE, previous_overlap DOUBLE: the mean over layers of `tt.routing_summary`'s.
 -- - experts_complete BOOLEAN: false where some selections weren't logged; NULL for a dense model.
 -- - disk_bytes_per_token DOUBLE: in a recording, what the counted passes were measured to read.
+-- - generated_tokens BIGINT: those that were kept, also in passes that they shared with a prompt.
+-- - sequence_tokens_per_second DOUBLE: in a recording, how fast one text grew.
+-- - drafts BIGINT, accepted_share DOUBLE: the drafts of speculative decoding, and the share that was kept; NULL without any.
 -- Example: FROM tt.run_summary('runs')
 CREATE MACRO tt.main.run_summary(trace, passes := NULL) AS TABLE
 WITH _tt_layer_means AS (
@@ -59,14 +70,16 @@ WITH _tt_layer_means AS (
     GROUP BY run
 )
 SELECT
-    t.* EXCLUDE (disk_bytes_per_token, generated_tokens), coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
-    entropy_bits, topk_share, previous_overlap, experts_complete, disk_bytes_per_token
+    t.* EXCLUDE (disk_bytes_per_token, generated_tokens, sequence_tokens_per_second, drafts, accepted_share),
+    coalesce(chosen, 0)::BIGINT AS selections, coalesce(seen, 0)::BIGINT AS experts_seen,
+    entropy_bits, topk_share, previous_overlap, experts_complete,
+    disk_bytes_per_token, generated_tokens, sequence_tokens_per_second, drafts, accepted_share
 FROM tt.main._timing(trace, passes) AS t
 LEFT JOIN _tt_layer_means USING (run)
 ORDER BY run ASC;
 
--- What changed between two runs: one row for each number in `tt.run_summary`, with the reads from disk
--- only if either measured them. `predicted` may be a result of `tt.predict_speed` for one size of RAM, and
+-- What changed between two runs: one row for each number in `tt.run_summary`, with those after
+-- `experts_complete` only if either run has them. `predicted` may be a result of `tt.predict_speed` for one size of RAM, and
 -- `setups` names its rows for the two runs.
 -- - metric VARCHAR: its column there.
 -- - before DOUBLE, after DOUBLE: its values.
@@ -105,7 +118,8 @@ _tt_predictions AS (
 SELECT metric, old_amount AS before, new_amount AS after, new_amount / nullif(old_amount, 0) AS ratio, predicted_before, predicted_after
 FROM _tt_metrics
 LEFT JOIN _tt_predictions USING (metric)
-WHERE metric <> 'disk_bytes_per_token' OR coalesce(old_amount, new_amount) IS NOT NULL
+WHERE metric NOT IN ('disk_bytes_per_token', 'generated_tokens', 'sequence_tokens_per_second', 'drafts', 'accepted_share')
+    OR coalesce(old_amount, new_amount) IS NOT NULL
 ORDER BY list_position((SELECT list(column_name) FROM (DESCRIBE FROM _tt_sides)), metric) ASC;
 
 -- One row per layer and expert that either of two runs chose.

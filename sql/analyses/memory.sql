@@ -7,6 +7,10 @@ FROM query(format('FROM _tt_context_memory(map := {}, context := {}, kv_type := 
     _tt_literal(map), _tt_literal(context::VARCHAR), _tt_literal(kv_type::VARCHAR), _tt_literal(sequences::VARCHAR), _tt_literal(batch::VARCHAR),
     _tt_literal(longest::VARCHAR)));
 
+-- The same for a setup from `_setup_sql`. Without a context, it has 8,192 tokens or what the model is trained on.
+CREATE MACRO tt.main._memory_of(map, recorded) AS TABLE
+FROM tt.main._context_memory(map, recorded['context'], recorded['kv_type'], recorded['sequences'], recorded['batch'], longest := 8192);
+
 -- The error for a context that can't be sized.
 CREATE MACRO tt.main._unsized(problem) AS
 error('the context can''t be sized: ' || problem || '. tt.ram_budget and tt.predict_speed also take its bytes as overhead, '
@@ -20,7 +24,7 @@ FROM query(if(context IS NULL, 'SELECT 0 AS size_bytes, NULL AS problem', 'FROM 
 
 -- The memory that llama.cpp needs for a model, in six parts. A GGUF's header is enough, and so is a
 -- recording. `context` is llama.cpp's `-c`, by default the length that the model is trained on;
--- `kv_type` is `-ctk` and `-ctv`; `sequences` are the slots that share the cache, of which
+-- `kv_type` is `-ctk` and `-ctv`, or both as in `'q8_0/f16'`; `sequences` are the slots that share the cache, of which
 -- llama-server has 4; and `batch` is `-ub`.
 -- - part VARCHAR: `dense` (weights that every token reads), `experts`, `lookup` (tables of which a token reads one
 --   row), `unused` (never run for text), `kv_cache` (with any recurrent state) and `compute`.

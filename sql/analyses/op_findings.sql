@@ -53,6 +53,10 @@ SELECT run, unnest([
             || 'layer runs for one token only. Record a run that generates tokens, such as with -n 100, or one that takes a '
             || 'token a pass, with -b 1.')
     }, NULL),
+    if(generates_several, {severity: 'note', code: 'unknown_drafts', message:
+        'Some passes generate several tokens at once, and a trace doesn''t tell which were kept. Under speculative decoding, '
+        || 'its tokens and speed include the rejected drafts. A recording of tensor-trace record tells them apart.'
+    }, NULL),
     if(prompt_tokens > decode_tokens, tt.main._prompt_left_out(prompt_tokens, decode_tokens), NULL),
     if(gap_at IS NOT NULL, {severity: 'warning', code: 'missing_ops', message: format(
         'Ops are missing in or just before pass {}: records are empty or filtered out, or an export is missing. '

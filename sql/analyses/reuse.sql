@@ -11,7 +11,7 @@ CREATE MACRO tt.main.expert_stability(trace, min_share := 0.8, passes := NULL) A
 WITH _tt_chosen AS MATERIALIZED (
     SELECT run, layer_id, expert_id, token_count, token_count / token_total AS token_share, longest_streak, experts_complete
     FROM tt.main._view(trace, 'counts', passes)
-    WHERE tt.main._require(TRY_CAST(min_share AS DOUBLE) BETWEEN 0 AND 1,
+    WHERE CASE WHEN longest_streak IS NULL THEN tt.main._needs_text(run) ELSE token_count > 0 END AND tt.main._require(TRY_CAST(min_share AS DOUBLE) BETWEEN 0 AND 1,
         'min_share must be from 0 to 1' || if(TRY_CAST(min_share AS DOUBLE) IS NULL, '. This macro takes no map', ''))
 )
 SELECT * REPLACE (bool_and(experts_complete) OVER (PARTITION BY run, layer_id) AS experts_complete)
@@ -86,7 +86,7 @@ ORDER BY run ASC, layer_id ASC, expert_id ASC, transitions DESC, next_expert_id 
 -- - experts_complete BOOLEAN: false where some selections weren't logged.
 -- Example: FROM tt.reuse_distances('tensor_trace.bin') LIMIT 10
 CREATE MACRO tt.main.reuse_distances(trace, passes := NULL) AS TABLE
-WITH _tt_distances AS MATERIALIZED (FROM tt.main._view(trace, 'reuses', passes))
+WITH _tt_distances AS MATERIALIZED (FROM tt.main._view(trace, 'reuses', passes) WHERE CASE WHEN distance IS NULL THEN tt.main._needs_text(run) ELSE true END)
 SELECT
     run, distance, reuses,
     sum(reuses) OVER (PARTITION BY run ORDER BY distance ASC) / sum(reuses) OVER (PARTITION BY run) AS cumulative_share,

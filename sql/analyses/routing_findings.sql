@@ -57,13 +57,17 @@ FROM _tt_facts;
 
 -- The same from routing.
 CREATE MACRO tt.main._findings_of_routing(trace, ranges, has_map) AS TABLE
-WITH _tt_routed_layers AS (
+WITH _tt_surveyed AS MATERIALIZED (FROM tt.main._view(trace, 'layers', ['prompt', 'decode'])),
+_tt_routed_layers AS (
     SELECT
         *, decode_choices > 0 AS has_decode, if(has_decode, decode_choices, prompt_choices) AS choice_count, true AS knows_tokens,
         list_unique(first_ids) = prompt_choices + decode_choices AS is_each_once
-    FROM tt.main._view(trace, 'layers', ['prompt', 'decode'])
+    FROM _tt_surveyed
+    WHERE code IS NULL
 )
-FROM tt.main._findings_of_layers('_tt_routed_layers', ranges, has_map);
+FROM tt.main._findings_of_layers('_tt_routed_layers', ranges, has_map)
+UNION ALL
+SELECT run, severity, code, message FROM _tt_surveyed WHERE code IS NOT NULL;
 
 -- The same from counts. A row for each choice has no token, but it does have a place in its file.
 CREATE MACRO tt.main._findings_of_counts(trace, ranges, has_map) AS TABLE

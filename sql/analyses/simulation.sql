@@ -43,7 +43,7 @@ WITH RECURSIVE _tt_work AS (
         sizes,
         (SELECT list(h) FROM query_table(histories) AS h),
         (SELECT list(h) FROM tt.main._if_given(train, format('{}({}, {}, NULL)', adapter, _tt_literal({'train': train}), _tt_literal(ranges))) AS h),
-        (SELECT list(p) FROM tt.main._if_given(predictions, format('tt.main._routing({}, [''prompt'', ''decode''])', _tt_literal({'predictions': predictions}))) AS p),
+        (SELECT list(p) FROM tt.main._if_given(predictions, format('tt.main._decisions({}, [''prompt'', ''decode''])', _tt_literal({'predictions': predictions}))) AS p),
         slices, packed, pins
     ) AS job
     FROM _tt_ticket()

@@ -1,5 +1,5 @@
 -- Will it fit, and how fast?
--- Needs: base/parameters, inputs/maps, inputs/routing_tables, model/routing, model/passes,
+-- Needs: base/parameters, inputs/maps, inputs/routing_tables, inputs/setups, model/routing, model/passes,
 --   model/counts, analyses/memory, analyses/simulation
 
 -- Counts in which every expert of the CTE named `ranges` is as likely as any other.
@@ -16,8 +16,8 @@ FROM (
 CREATE MACRO tt.main._histories_of_tokens(trace, passes, tokens, is_needed) AS TABLE
 WITH _tt_lone_routing AS (
     SELECT run, token_number AS token_id, layer_id, expert_ids, experts_complete
-    FROM tt.main._routing(trace, passes, spread := [tokens, 10])
-    WHERE is_choice AND NOT is_batch
+    FROM tt.main._decisions(trace, passes, spread := [tokens, 10])
+    WHERE CASE WHEN is_needed AND summed_tokens IS NOT NULL THEN tt.main._needs_text(run) ELSE is_choice AND NOT is_batch END
 )
 FROM tt.main._gathered_rows('_tt_lone_routing', NULL);
 
@@ -130,7 +130,7 @@ CREATE MACRO tt.main._pace(disk_bytes, bytes_per_second, resident_tokens_per_sec
 -- default nine from no experts to all. With `tokens_per_second` it is the inverse: for each setup, the
 -- least RAM that reaches that speed, to within a 32nd of the experts. `resident_speed` is the tokens a
 -- second when all is in RAM, and `disk_speed` a size like `'2.5 GB/s'`; a recording may give both.
--- `read_ahead` is the disk's. `trace` may be counts, or NULL for even routing. The other parameters are
+-- `read_ahead` is the disk's, by default as recorded or else 128 KiB. `trace` may be counts, or NULL for even routing. The other parameters are
 -- as in `tt.ram_budget`. [Will it fit?](sizing.md) has the assumptions and the measured error.
 -- - run VARCHAR: as in `read_tensor_trace`.
 -- - budget_bytes BIGINT: the RAM. In the inverse, this and the next three are NULL where no size is enough.
@@ -143,7 +143,7 @@ CREATE MACRO tt.main._pace(disk_bytes, bytes_per_second, resident_tokens_per_sec
 -- Example: FROM tt.predict_speed('tensor_trace.bin', 'model.gguf', ['6 GB', '8 GB'], disk_speed := '2.5 GB/s', resident_speed := 14)
 CREATE MACRO tt.main.predict_speed(
     trace, map, budgets := NULL, disk_speed := NULL, resident_speed := NULL, tokens_per_second := NULL, context := NULL, kv_type := 'f16',
-    overhead := NULL, read_ahead := '128KiB', policies := NULL, train := NULL, pin := NULL, prefetch := NULL, passes := NULL
+    overhead := NULL, read_ahead := NULL, policies := NULL, train := NULL, pin := NULL, prefetch := NULL, passes := NULL
 ) AS TABLE
 WITH _tt_map AS MATERIALIZED (FROM tt.main._map(map)),
 _tt_pins AS (FROM tt.main._pins(pin, '_tt_map')),
@@ -160,7 +160,7 @@ _tt_predicted AS (
             disk_bytes_per_token - if(setup IN ('stock', 'pinned'), 0, coalesce(wait_saved, 0)) / token_total, bytes_per_second, resident_tokens_per_second)) AS pace,
         bytes_per_second, resident_tokens_per_second, experts_complete,
         coalesce(pace, 0) >= tt.main._token_speed(tokens_per_second, 'tokens_per_second') * (1 - 1e-9) AS is_enough
-    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', read_ahead, train, {
+    FROM tt.main._setups('_tt_typical', '_tt_map', '_tt_rooms', '_tt_pins', tt.main._read_ahead(_tt_setup(trace)[1], read_ahead), train, {
         'policies': policies, 'prefetch': prefetch,
         overlap_bytes: tt.main._disk_speed(disk_speed) / tt.main._token_speed(resident_speed, 'resident_speed')
     }), tt.main._speeds(trace, disk_speed, resident_speed)

@@ -23,9 +23,14 @@ coalesce(TRY_CAST(value AS VARCHAR[]), [value::VARCHAR]);
 CREATE MACRO tt.main._is_one_run(runs, parameter) AS
 CASE WHEN runs <= 1 THEN true ELSE error(parameter || ' holds several runs; name just one, or join them with tt.pool') END;
 
+-- The error for a prompt that is needed by the token.
+CREATE MACRO tt.main._needs_text(name) AS
+error(format('"{}" keeps only sums of its prompts, and this needs each token''s experts. '
+    || 'Record with --text, or count what was generated, with passes := [''decode'']', name));
+
 -- The pass kinds that `passes` lists, and all of them for NULL.
 CREATE MACRO tt.main._kinds(passes) AS
-if(passes IS NULL, ['warmup', 'prompt', 'decode'], tt.main._list(passes));
+if(passes IS NULL, ['warmup', 'prompt', 'decode', 'rejected'], tt.main._list(passes));
 
 -- Whether a macro that shows every kind by default shows this one.
 CREATE MACRO tt.main._is_shown(passes, kind) AS

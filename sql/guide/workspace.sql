@@ -1,6 +1,6 @@
 -- Checks and help
--- Needs: inputs/maps, model/routing, model/passes, analyses/timing, analyses/hotness,
---   analyses/heatmaps, analyses/budgets, analyses/diagnose, analyses/summary, guide/help
+-- Needs: inputs/maps, inputs/setups, model/routing, model/passes, analyses/timing, analyses/hotness,
+--   analyses/heatmaps, analyses/budgets, analyses/diagnose, guide/help
 
 -- A script that makes views with comments on them and their columns, for clients that browse: `traces`,
 -- `findings`, `routing`, `expert_hotness`, `token_stats` and `layer_timeline`, and with a map `memory_map`,
@@ -32,7 +32,7 @@ _tt_entries AS (
         {name: 'memory_hotness', topic: 'tt.memory_hotness', body: 'FROM tt.main.memory_hotness(' || trace_sql || ', ' || map_sql || ')'},
         {name: 'layer_timeline', topic: 'tt.layer_timeline', body: if(form = 'ops', 'FROM tt.main.layer_timeline(' || trace_sql || ')', NULL)},
         {name: 'token_stats', topic: 'tt.token_stats', body: 'FROM tt.main.token_stats(' || ordered_sql || ')'},
-        {name: 'routing', topic: 'tt.routing', body: 'FROM tt.main.routing(' || ordered_sql || ')'},
+        {name: 'routing', topic: 'tt.routing', body: 'FROM tt.main.routing(' || ordered_sql || if(_tt_setup(trace)[1].sums_prompts, ', passes := [''decode''])', ')')},
         {name: 'budgets', topic: 'tt.ram_budget', body: 'FROM tt.main.ram_budget(' || ordered_sql || ', ' || map_sql || ', ' || budgets_sql
             || ', policies := [''lru'', ''page_cache'', ''belady''], unit := ''expert'', hold := true)'}
     ], recursive := true)

@@ -31,13 +31,13 @@ WITH _tt_gathered_passes AS (
         any_value(sequence_id) AS sequence_id, any_value(pass_tokens) AS pass_tokens,
         list(struct_pack(
             entry_id, token_id, layer_id, is_product := operation_type = 'MUL_MAT_ID', src2_size, expert_ids, experts_complete,
-            src0_name, token_text
+            src0_name, token_text, is_ranked
         )) FILTER (expert_ids IS NOT NULL) AS ops
     FROM query(_tt_source(trace, {
         form: 'ops',
         'passes': passes,
         required: ['run', 'pass_id', 'pass_kind', 'layer_id', 'operation_type', 'expert_ids', 'experts_complete'],
-        optional: ['entry_id', 'token_id', 'pass_tokens', 'sequence_id', 'token_text', 'src0_name', 'src2_size'],
+        optional: ['entry_id', 'token_id', 'pass_tokens', 'sequence_id', 'token_text', 'src0_name', 'src2_size', 'is_ranked'],
         fast_reader: 'read_tensor_trace({}, _needs := ''experts'')'
     }))
     GROUP BY ALL

@@ -19,7 +19,9 @@ SELECT
     sum(operation_count)::BIGINT AS operation_count,
     min(first_entry) AS first_entry,
     max(pass_tokens) AS prompt_tokens, NULL::BIGINT AS major_faults, NULL::BIGINT AS disk_bytes,
-    count(layer_id) AS layers_accessed
+    count(layer_id) AS layers_accessed,
+    if(max(pass_kind) = 'decode', max(pass_tokens), 0) AS generated_tokens, NULL::INTEGER AS drafts, NULL::INTEGER AS kept_drafts,
+    NULL::INTEGER AS stepped_tokens, NULL::BIGINT AS stepped_ns, NULL::TIMESTAMP AS time_utc
 FROM tt.main._spans_of_ops(trace, passes)
 GROUP BY run, pass_id;
 
@@ -28,7 +30,7 @@ CREATE MACRO tt.main._passes_of_routing(trace, passes) AS TABLE
 SELECT *, NULL::BIGINT AS operation_count, NULL::BIGINT AS first_entry
 FROM tt.main._view(trace, 'passes', tt.main._kinds(NULL));
 
--- The rows of `token_stats`, of every kind and unsorted, with each one's `first_entry` and `prompt_tokens`.
+-- The rows of `token_stats`, of every kind and unsorted, with what else `_timing` needs. `model/views/passes.rs` explains that.
 CREATE MACRO tt.main._passes(trace, passes) AS TABLE
 WITH _tt_whole_passes AS MATERIALIZED (
     FROM query(_tt_adapt(trace, {ops: 'tt.main._passes_of_ops', routing: 'tt.main._passes_of_routing'}, {'passes': passes}))
@@ -41,11 +43,12 @@ SELECT
     (lead(start_ns) OVER (PARTITION BY run ORDER BY pass_id ASC) - start_ns) / 1e6 AS period_ms,
     operation_count,
     layers_accessed,
-    major_faults, disk_bytes, first_entry, prompt_tokens
+    major_faults, disk_bytes, time_utc, generated_tokens, drafts, kept_drafts, first_entry, prompt_tokens, stepped_tokens, stepped_ns
 FROM _tt_whole_passes;
 
 -- One row per forward pass, of every kind by default. What an input doesn't measure is NULL:
--- routing has no ops, and no times unless it is a recording. A pass that mixes kinds is a prompt's.
+-- routing has no ops, and no times unless it is a recording. A pass with any token of a prompt is a prompt's, and one is
+-- `rejected` only if all its tokens are.
 -- - run VARCHAR, pass_id INTEGER, pass_kind VARCHAR, token_id INTEGER, pass_tokens INTEGER: as in `read_tensor_trace`.
 -- - start_ms DOUBLE, end_ms DOUBLE: from the run's start. In a trace, a pass ends at its last op's known end.
 -- - duration_ms DOUBLE: from start to end.
@@ -54,9 +57,12 @@ FROM _tt_whole_passes;
 -- - layers_accessed BIGINT: the distinct layers that they ran in.
 -- - major_faults BIGINT, disk_bytes BIGINT: in a recording, the page faults that waited for the disk and the bytes read
 --   from it, by the whole process while the pass ran.
+-- - time_utc TIMESTAMP: its start by the wall clock, in a recording.
+-- - generated_tokens INTEGER: those of its tokens that were generated and kept.
+-- - drafts INTEGER, kept_drafts INTEGER: the drafts of speculative decoding that it checked, and those that were kept.
 -- Example: FROM tt.token_stats('tensor_trace.bin')
 CREATE MACRO tt.main.token_stats(trace, passes := NULL) AS TABLE
-SELECT * EXCLUDE (first_entry, prompt_tokens)
+SELECT * EXCLUDE (first_entry, prompt_tokens, stepped_tokens, stepped_ns)
 FROM tt.main._passes(trace, passes)
 WHERE tt.main._is_shown(passes, pass_kind)
 ORDER BY run ASC, pass_id ASC;

@@ -8,7 +8,11 @@ WITH _tt_chosen AS (
     SELECT
         run, pass_id, layer_id, expert_id, 1::BIGINT AS pass_count, bool_and(experts_complete) AS experts_complete,
         min(step * 65536::BIGINT + rank) AS first_choice, max(pass_kind) AS pass_kind, min(token_id) AS token_id, max(pass_tokens) AS pass_tokens
-    FROM (SELECT *, unnest(expert_ids) AS expert_id, generate_subscripts(expert_ids, 1) AS rank FROM tt.main._routing(trace, passes))
+    FROM (
+        SELECT *, unnest(ids) AS expert_id, generate_subscripts(ids, 1) AS rank
+        FROM (
+            SELECT * REPLACE (replace(pass_kind, 'rejected', 'decode') AS pass_kind), coalesce(expert_ids, summed_ids) AS ids
+            FROM tt.main._decisions(trace, passes)))
     GROUP BY run, pass_id, layer_id, expert_id
 ),
 _tt_passes AS MATERIALIZED (
@@ -52,7 +56,7 @@ WITH _tt_expected AS (
         (SELECT max(packed_map) FROM query_table(ranges)), run, list(DISTINCT layer_id),
         list(struct_pack(layer_id, expert_id, pass_count, experts_complete, down_columns)), pass_total, token_total
     ), recursive := true)
-    FROM tt.main._counts(trace, passes)
+    FROM tt.main._read_counts(trace, passes)
     GROUP BY run, pass_total, token_total
 )
 SELECT

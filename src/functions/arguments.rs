@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::formats::trace::PassKind;
 use crate::host::{Input, Value};
 
-pub const PASS_KINDS: &str = "use any of 'warmup', 'prompt' and 'decode'";
+pub const PASS_KINDS: &str = "use any of 'warmup', 'prompt', 'decode' and 'rejected'";
 
 /// One text, or a list of at least one.
 pub fn texts(value: &Value) -> Option<Vec<String>> {

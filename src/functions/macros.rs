@@ -20,6 +20,7 @@ macro_rules! files {
 const FILES: &[&str] = files![
     "base/parameters",
     "inputs/maps",
+    "inputs/setups",
     "inputs/ops",
     "inputs/op_reads",
     "inputs/routing_tables",

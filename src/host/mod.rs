@@ -24,7 +24,7 @@ use libduckdb_sys as ffi;
 pub use self::connection::RawConnection;
 pub use self::entry::Extension;
 pub use self::input::Input;
-pub use self::output::{Cell, List, Output};
+pub use self::output::{Cell, List, Output, Timestamp};
 pub use self::public_scalar::{Plain, RowFunction, register_row_function};
 pub use self::scalar::{RunOnFiles, ScalarFunction};
 pub use self::table::{Call, TableFunction};

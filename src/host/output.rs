@@ -73,6 +73,7 @@ impl Output<'_> {
             SqlType::Integer => self.push(None::<i32>),
             SqlType::BigInt => self.push(None::<i64>),
             SqlType::Double => self.push(None::<f64>),
+            SqlType::Timestamp => self.push(None::<Timestamp>),
             SqlType::Varchar => self.push(None::<&str>),
             SqlType::List(SqlType::Integer) => self.push(None::<List<[i32; 0]>>),
             SqlType::List(SqlType::Double) => self.push(None::<List<[f64; 0]>>),
@@ -154,9 +155,13 @@ macro_rules! stored_as_is {
     )*};
 }
 
+/// In microseconds since 1970.
+#[repr(transparent)]
+pub struct Timestamp(pub i64);
+
 stored_as_is!(
     bool => Boolean, i8 => TinyInt, i16 => SmallInt, i32 => Integer, i64 => BigInt, u64 => UBigInt,
-    f64 => Double
+    f64 => Double, Timestamp => Timestamp
 );
 
 // SAFETY: the type and its storage are `T`'s.

@@ -8,6 +8,7 @@ from bench import shapes
 from support import logs, small
 from support.host import ROOT, rows
 from support.pages import colours, download, retype, sections, sql_of
+from support.recordings import STORED
 
 ALL = ["summary", "ram", "experts", "heatmap", "ops", "flame", "layers", "caches"]
 SPEEDS = ", disk_speed := '1 MB/s', resident_speed := 1000"
@@ -16,7 +17,8 @@ SPEEDS = ", disk_speed := '1 MB/s', resident_speed := 1000"
 def test_it_opens_with_the_answer(report):
     page = report(ROOT / "sample/granite.bin.zst", ROOT / "sample/granite.memory-map.json")
     assert sections(page) == ALL
-    assert page.evaluate("[...summary.querySelectorAll(':scope > p')].map((p) => p.className)")[:4] == [
+    assert page.evaluate("[...summary.querySelectorAll(':scope > p')].map((p) => p.className)")[:5] == [
+        "warning",
         "checks",
         "speed",
         "ram",
@@ -25,6 +27,13 @@ def test_it_opens_with_the_answer(report):
     expect(page.locator("#summary .ram")).to_contain_text("GB of RAM is enough")
     expect(page.locator("#summary code")).to_be_in_viewport()
     expect(page.locator("#summary code")).to_contain_text("tensor-trace run --prefetch")
+
+
+def test_only_a_page_with_detail_says_so_on_its_first_screen(report):
+    expect(report(STORED, None).locator("#privacy")).to_have_count(0)
+    warning = report(STORED, None, width=390, more=", detail := 20").locator("#privacy")
+    expect(warning).to_be_in_viewport()
+    expect(warning).to_contain_text("This page holds detail by the token")
 
 
 def test_the_reader_sets_ram_and_speeds(report):
@@ -54,7 +63,8 @@ def test_the_reader_sets_ram_and_speeds(report):
         ("counts", "map.json", ["summary", "ram", "experts", "heatmap"]),
         ("bare_counts", "map.json", ["summary", "experts", "heatmap"]),
         ("pooled", "map.json", ALL),
-        (ROOT / "sample/chats", None, ["summary", "ram", "experts", "heatmap", "ops", "caches"]),
+        (ROOT / "sample/chats", None, ["summary", "ram", "experts", "heatmap", "caches"]),
+        (STORED, None, ["summary", "ram", "experts", "heatmap", "caches"]),
     ],
     ids=lambda value: str(value)[-12:],
 )

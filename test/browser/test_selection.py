@@ -41,7 +41,7 @@ def test_scrubbing_and_filtering_drive_every_export(report):
 
 @pytest.mark.parametrize("trace", ["small.bin", ROOT / "sample/chats"], ids=["ops", "routing"])
 def test_the_sql_beside_each_view_gives_its_numbers(report, db, trace):
-    page = report(trace, "map.json" if trace == "small.bin" else None)
+    page = report(trace, "map.json" if trace == "small.bin" else None, more=", detail := 300")
     page.fill("#from", "3")
     page.fill("#to", "5")
     page.fill("#moment", "30")

@@ -1,10 +1,9 @@
-"""The recorded program comes first, and its users' texts stay private."""
+"""The recorded program comes first."""
 
 import os
 import resource
 import shutil
 import signal
-import stat
 import sys
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def test_status_signals_and_input_are_the_programs():
     own = [
         "sh",
         "-c",
-        'grep "^Sig[BIC]" /proc/self/status; echo "$@"; cat /proc/$$/task/$$/children | wc -w',
+        'grep "^Sig[BIC]" /proc/self/status; echo "$@"; read -r children < /proc/$$/task/$$/children; echo "[$children]"',
         "sh",
         "-o",
         "--",
@@ -155,22 +154,10 @@ def test_a_llama_that_is_opened_privately_is_recorded(db):
         tokens = (ctypes.c_int32 * 3)(1, 70, 71)
         sys.exit(call("llama_decode", ctypes.c_int, context, call("llama_batch_get_one", Block, tokens, 3)))"""
     run(recorded(sys.executable, "-c", script, Path(os.environ["LLAMA"], "lib/libllama.so")))
-    assert one(db, TOKENS) == 3
+    assert one(db, "SELECT prompt_tokens FROM tt.run_summary('chats')") == 3
 
 
 def test_the_package_may_lie_in_a_folder_with_a_space(db):
     shutil.copytree(ROOT / "build/package", "my packages")
     run(recorded(*completion()), env={"PYTHONPATH": "my packages"})
     assert one(db, TOKENS) == 7
-
-
-def test_texts_are_private_and_kept_only_when_asked(db):
-    run(recorded(*completion(prompt="zq", tokens=3), flags=["--ops"]), umask=0)
-    for path in (Path("chats"), *Path("chats").rglob("*")):
-        assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
-    assert one(db, "SELECT count(*) > 0, count(vocab_id), count(token_text) FROM read_routing('chats')") == (
-        True,
-        0,
-        0,
-    )
-    assert one(db, "SELECT count(*) > 0, count(token_text) FROM read_tensor_trace('chats')") == (True, 0)

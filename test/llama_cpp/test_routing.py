@@ -137,7 +137,7 @@ def test_each_architecture_gives_what_a_callback_sees(db, watcher, name):
     run(bench, env=watcher)
     for what, layer, *values in map(str.split, Path("watched.txt").read_text().splitlines()):
         seen[what, int(layer)].append([float(value) for value in values])
-    run(recorded(*bench))
+    run(recorded(*bench, flags=["--text"]))
     layers = "SELECT layer_id, list(expert_ids ORDER BY token_id), list(weights ORDER BY token_id) FROM read_routing('chats') GROUP BY 1"
     found = rows(db, layers)
     assert {layer for layer, _, _ in found} == {layer for _, layer in seen} != set()
@@ -201,9 +201,10 @@ def read_bytes(pid):
     return int(Path(f"/proc/{pid}/io").read_text().split("read_bytes:")[1].split()[0])
 
 
-def test_the_file_is_small(db):
+@pytest.mark.parametrize(("flags", "most"), [([], 2.6), (["--text"], 4.6)])
+def test_the_file_is_small(db, flags, most):
     """The tiny model has few choices a token, so this one chooses as many as gpt-oss-20b: 96."""
     tiny_model.write("model.gguf", tiny_model.random_weights(64), chosen=32)
-    run(recorded(*completion("--no-warmup", tokens=200)))
+    run(recorded(*completion("--no-warmup", tokens=200), flags=flags))
     choices = one(db, "SELECT sum(len(expert_ids)) FROM read_routing('chats')")
-    assert sum(path.stat().st_size for path in Path("chats").iterdir()) < 1.3 * 3 * choices
+    assert sum(path.stat().st_size for path in Path("chats").iterdir()) < most * choices

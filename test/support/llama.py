@@ -43,9 +43,9 @@ def run(command, status=0, env=None, **options):
     return done
 
 
-def completion(*flags, model="model.gguf", prompt="Hello,there", tokens=8, build="LLAMA"):
+def completion(*flags, model="model.gguf", prompt="Hello,there", tokens=8, context=256, build="LLAMA"):
     name = "llama-completion" if build == "LLAMA" else "llama-cli"
-    options = ["-m", model, "-p", prompt, "-n", tokens, "-t", 1, "-c", 256, "--temp", 0, "--ignore-eos"]
+    options = ["-m", model, "-p", prompt, "-n", tokens, "-t", 1, "-c", context, "--temp", 0, "--ignore-eos"]
     return [program(name, build), *options, "-no-cnv", *flags]
 
 
@@ -58,20 +58,9 @@ def compile_c(source, output, *flags):
     return Path(output).absolute()
 
 
-def server(*arguments, build="LLAMA"):
-    return serve(
-        recorded(
-            program("llama-server", build),
-            "-m",
-            "model.gguf",
-            "-t",
-            1,
-            "-c",
-            1024,
-            *arguments,
-            flags=["--text"],
-        )
-    )
+def server(*arguments, build="LLAMA", flags=("--text",), env=None):
+    command = [program("llama-server", build), "-m", "model.gguf", "-t", 1, "-c", 1024, *arguments]
+    return serve(recorded(*command, flags=flags), env)
 
 
 def page_out(pid, path):

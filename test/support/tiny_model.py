@@ -74,11 +74,15 @@ def write(path, weights, chosen=2, quantize=False, **options):
     for name, values in weights.items():
         kind = gguf.GGMLQuantizationType.Q4_0 if quantize and values.ndim == 3 else None
         writer.add_tensor(name, gguf.quantize(values, kind) if kind else values, raw_dtype=kind)
+    finish(writer)
+    return path
+
+
+def finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path
 
 
 def fill(header, path):
@@ -88,3 +92,18 @@ def fill(header, path):
     for tensor in tensors:
         tensor.data[...] = rng.normal(1 if "norm" in tensor.name else 0, 0.1, tensor.data.shape)
     os.truncate(path, max(tensor.data_offset + tensor.n_bytes for tensor in tensors) + 32)
+
+
+def add_vocabulary(source, path):
+    """A server can't do without one."""
+    reader = gguf.GGUFReader(source)
+    writer = gguf.GGUFWriter(path, reader.fields["general.architecture"].contents())
+    for name, field in reader.fields.items():
+        if not name.startswith(("GGUF.", "general.architecture", "tokenizer.")):
+            writer.add_key_value(name, field.contents(), field.types[0], field.types[-1])
+    (count,) = (len(tensor.data) for tensor in reader.tensors if tensor.name == "token_embd.weight")
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([*SPECIAL, "<0x0A>", *(f"t{number}" for number in range(count - 4))])
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data)
+    finish(writer)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tensor_trace_capture::cost::Meter;
 use tensor_trace_capture::ggml::Tensor;
 use tensor_trace_capture::model::Model;
+use tensor_trace_capture::setup;
 
 use crate::graph::{Graph, Kept};
 use crate::hooks::Callback;
@@ -19,7 +20,7 @@ pub struct Context {
     model: Option<Arc<Model>>,
     /// With its address. llama.cpp runs one graph many times.
     pub graph: Option<(usize, Graph)>,
-    recorder: Recorder,
+    pub recorder: Recorder,
     prefetcher: Prefetcher,
     /// The program's own evaluation callback.
     pub callback: Callback,
@@ -44,6 +45,9 @@ impl Context {
         };
         if self.model.is_none() && is_loaded() {
             let model = self.model.insert(models::model_of(nodes, settings.keeps_text));
+            if settings.output.is_some() {
+                self.recorder.setup = setup::of(model, nodes, models::room_at_start());
+            }
             if settings.prefetches {
                 memory::explain_unmapped_experts(nodes);
             }
@@ -56,15 +60,13 @@ impl Context {
     }
 
     /// `None` unless the graph at this address is the one that was prepared.
-    pub fn start_pass(&mut self, address: usize, settings: &Settings) -> Option<Running> {
+    pub fn start_pass(&mut self, address: usize, settings: &'static Settings) -> Option<Running> {
         let ((_, graph), model) =
             self.graph.as_ref().filter(|known| known.0 == address).zip(self.model.as_ref())?;
         self.recorder.tracer = None;
         let is_recorded = (settings.traces_ops || !graph.routers.is_empty())
-            && while_recording(settings, |output| {
-                self.recorder.start_pass(graph, model, output, settings)
-            })
-            .is_some();
+            && while_recording(settings, || self.recorder.start_pass(graph, model, settings))
+                .is_some();
         let needs_callback = self.prefetcher.start_pass(graph) | self.recorder.tracer.is_some();
         Some(Running { meter: Meter::start(), is_recorded, needs_callback })
     }
@@ -98,7 +100,7 @@ impl Context {
         let cost = running.meter.stop();
         self.prefetcher.end_pass(cost);
         if let Some((_, graph)) = self.graph.as_ref().filter(|_| running.is_recorded) {
-            while_recording(settings, |_| self.recorder.end_pass(graph, cost));
+            while_recording(settings, || self.recorder.end_pass(graph, cost));
         }
     }
 }

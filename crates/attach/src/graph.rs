@@ -10,6 +10,8 @@ use crate::prefetch::{self, Layers};
 pub struct Graph {
     pub inputs: Inputs,
     pub routers: Routers,
+    /// A row of scores for each token that is an output.
+    pub output: Option<Tensor>,
     /// For prefetching.
     pub layers: Layers,
 }
@@ -19,6 +21,7 @@ impl Graph {
     pub fn of(nodes: &[Tensor], prefetches: bool) -> Option<Self> {
         let mut graph = Self {
             layers: if prefetches { prefetch::layers(nodes) } else { Layers::new() },
+            output: nodes.iter().copied().rfind(|node| node.name() == b"result_output"),
             ..Self::default()
         };
         for node in nodes {

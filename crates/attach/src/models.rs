@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tensor_trace_capture::ggml::Tensor;
+use tensor_trace_capture::machine::{self, Room};
 use tensor_trace_capture::model::Model;
 
 use crate::process::locked;
@@ -16,7 +17,14 @@ struct Opened {
     model: OnceLock<Option<Arc<Model>>>,
 }
 
+/// The memory as it was when this was first asked, which is before any model is loaded.
+pub fn room_at_start() -> Option<Room> {
+    static ROOM: OnceLock<Option<Room>> = OnceLock::new();
+    *ROOM.get_or_init(machine::room)
+}
+
 pub fn note_opened(path: &Path) {
+    room_at_start();
     let Ok(path) = std::path::absolute(path) else { return };
     let mut opened = locked(&OPENED);
     opened.retain(|known| known.path != path);

@@ -7,10 +7,12 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 use tensor_trace_capture::ggml::Tensor;
+use tensor_trace_capture::machine::{self, Room};
 use tensor_trace_capture::model::Model;
+use tensor_trace_format::recording::Home;
 
 use crate::hooks::pages::{self, Locked};
-use crate::memory::{self, Home, Room, megabytes};
+use crate::memory::{cure_for, home_of, megabytes};
 use crate::process::{locked, say};
 
 /// What a lock leaves of the available memory: this share of all, and at least this much.
@@ -63,7 +65,7 @@ fn read(plan: &Path, model: &Model) -> Result<Vec<Piece>> {
 fn mapped_parts(plan: &[Piece], model: &Model, nodes: &[Tensor]) -> Vec<Piece> {
     let sources = nodes.iter().flat_map(|node| node.sources()).map(Tensor::whole);
     let placed = sources.filter_map(|tensor| {
-        model.weight(tensor).map(|at| (at.shard, at.offset, Home::of(tensor), tensor.size() as u64))
+        model.weight(tensor).map(|at| (at.shard, at.offset, home_of(tensor), tensor.size() as u64))
     });
     let (mut parts, mut elsewhere) = (Vec::new(), BTreeMap::<_, u64>::new());
     for (shard, offset, home, size) in placed.collect::<BTreeSet<_>>() {
@@ -82,7 +84,7 @@ fn mapped_parts(plan: &[Piece], model: &Model, nodes: &[Tensor]) -> Vec<Piece> {
         say(&format!(
             "{} of the plan's weights aren't pinned, since {}",
             megabytes(bytes),
-            home.cure()
+            cure_for(home)
         ));
     }
     parts
@@ -90,7 +92,7 @@ fn mapped_parts(plan: &[Piece], model: &Model, nodes: &[Tensor]) -> Vec<Piece> {
 
 fn lock(pieces: &[Piece], model: &Model) -> Result<Vec<Locked>> {
     let bytes: u64 = pieces.iter().map(|piece| piece.range.end - piece.range.start).sum();
-    if let Some(Room { available, total }) = memory::room() {
+    if let Some(Room { available, total }) = machine::room() {
         let most = available.saturating_sub(SPARED_BYTES.max(total / SPARED_SHARE));
         ensure!(
             bytes <= most,

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 
 use tensor_trace_capture::ggml::Tensor;
-use tensor_trace_format::recording::Cost;
+use tensor_trace_format::recording::{Cost, Home};
 
 use crate::graph::Graph;
 use crate::hooks::pages;
-use crate::memory::Home;
+use crate::memory::home_of;
 
 /// After so many passes without a read, generating goes on undisturbed until one reads again.
 const WATCHFUL_PASSES: u32 = 16;
@@ -31,7 +31,7 @@ pub fn layers(nodes: &[Tensor]) -> Layers {
         nodes.iter().zip(nodes.iter().skip(1)).filter(|(_, node)| node.op_name() == "MUL_MAT_ID")
     {
         let Some((stack, ids)) =
-            node.source(0).filter(|stack| Home::of(*stack) == Home::Mapped).zip(node.source(2))
+            node.source(0).filter(|stack| home_of(*stack) == Home::Mapped).zip(node.source(2))
         else {
             continue;
         };

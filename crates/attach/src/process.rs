@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -48,10 +47,10 @@ pub fn guarded<T>(work: impl FnOnce(&'static Settings) -> Result<T>) -> Option<T
 }
 
 /// The same for recording alone, so that a full disk doesn't end prefetching.
-pub fn while_recording<T>(settings: &Settings, work: impl FnOnce(&Path) -> Result<T>) -> Option<T> {
+pub fn while_recording<T>(settings: &Settings, work: impl FnOnce() -> Result<T>) -> Option<T> {
     static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
-    let output = settings.output.as_ref()?;
-    until_it_fails(&HAS_STOPPED, "recording", settings, || work(output))
+    settings.output.as_ref()?;
+    until_it_fails(&HAS_STOPPED, "recording", settings, work)
 }
 
 fn until_it_fails<T>(
@@ -64,7 +63,7 @@ fn until_it_fails<T>(
     if let Err(error) = &outcome
         && !has_failed.swap(true, Ordering::Relaxed)
     {
-        settings.note("stopped");
+        settings.note("stopped", "");
         say(&format!("{name} has stopped, and the program goes on: {error:#}"));
     }
     outcome.ok()
@@ -81,5 +80,6 @@ pub fn with_context<T>(key: usize, work: impl FnOnce(&mut Context) -> T) -> T {
 }
 
 pub fn end_context(key: usize) {
-    locked(&CONTEXTS).remove(&key);
+    let Some(context) = locked(&CONTEXTS).remove(&key) else { return };
+    guarded(|settings| Ok(while_recording(settings, || locked(&context).recorder.close())));
 }

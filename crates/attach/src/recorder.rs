@@ -1,26 +1,34 @@
 //! Records one context's passes.
 
-use std::path::Path;
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use tensor_trace_capture::cost::now_us;
 use tensor_trace_capture::ggml::Tensor;
 use tensor_trace_capture::model::Model;
 use tensor_trace_capture::ops::{Tracer, record};
-use tensor_trace_capture::sequences::{Attention, ByPosition, Sequences};
-use tensor_trace_format::recording::{Cost, Kind, Pass, Token};
+use tensor_trace_capture::recording::Recording;
+use tensor_trace_capture::sequences::{Attention, ByPosition, Placed, Sequences};
+use tensor_trace_format::recording::{Cost, Kind, Pass, Setup, Token};
 
 use crate::files::Files;
 use crate::graph::Graph;
 use crate::settings::Settings;
 
+/// The first of a token's scores, which tell it from the others of its pass.
+pub type Scores = [f32; 32];
+
 #[derive(Default)]
 pub struct Recorder {
+    pub setup: Setup,
+    has_whole_setup: bool,
     sequences: Sequences,
     files: Option<Files>,
+    passes: u32,
     decode_passes: u32,
-    /// Those of the pass that is running, and its ops if they are traced.
-    tokens: Vec<Token>,
+    /// The pass that is running, and its ops if they are traced.
+    pass: Pass,
     pub tracer: Option<Tracer>,
 }
 
@@ -29,75 +37,130 @@ impl Recorder {
         &mut self,
         graph: &Graph,
         model: &Arc<Model>,
-        output: &Path,
-        settings: &Settings,
+        settings: &'static Settings,
     ) -> Result<()> {
-        let files = match self.files.take().filter(|files| !files.are_inherited()) {
-            Some(files) => files,
-            None => Files::create(output, settings.traces_ops, model, !graph.routers.is_empty())?,
-        };
-        let pass_id = self.files.insert(files).passes;
-        let tokens = tokens_of(graph, model, &mut self.sequences, settings.keeps_text);
+        if self.files().is_none() {
+            let recording = (!graph.routers.is_empty()).then(|| {
+                Recording::new(Arc::clone(model), self.setup.clone(), settings.keeps_text)
+            });
+            (self.files, self.sequences) =
+                (Some(Files::new(recording, model, settings)), Sequences::default());
+        }
+        let first_token = self.files().map_or(0, |files| files.tokens());
+        let Placed { tokens, joins_last, kept } =
+            place(graph, model, first_token, &mut self.sequences, settings.keeps_text);
+        self.write(|recording| recording.kept(&kept))?;
         let is_all = |kind| tokens.iter().all(|token| token.kind == kind);
-        self.decode_passes += u32::from(is_all(Kind::Decode));
+        let is_generating =
+            tokens.iter().all(|token| !matches!(token.kind, Kind::Prompt | Kind::Warmup));
+        self.decode_passes += u32::from(is_generating);
         self.tracer = (settings.traces_ops && !is_all(Kind::Warmup)).then(|| {
-            let token_id = if is_all(Kind::Decode) { self.decode_passes } else { 0 };
+            let token_id = if is_generating { self.decode_passes } else { 0 };
             let text = tokens[0].text.as_deref().filter(|_| tokens.len() == 1);
+            let count = tokens.len().try_into().unwrap_or(u16::MAX);
+            let mut template = record::template(self.passes, count, token_id, text);
+            if !settings.keeps_text {
+                template.trailer.hide_ranks();
+            }
             let mut tracer = Tracer::new(Arc::clone(model), false, None);
-            tracer.start_pass(record::template(
-                pass_id,
-                tokens.len().try_into().unwrap_or(u16::MAX),
-                token_id,
-                text,
-            ));
+            tracer.start_pass(template);
             tracer
         });
-        self.tokens = tokens;
+        self.pass = Pass::new(now_us(), tokens);
+        self.pass.joins_last = joins_last;
         Ok(())
     }
 
     /// The devices must be done with the pass.
     pub fn end_pass(&mut self, graph: &Graph, cost: Cost) -> Result<()> {
-        let (mut pass, tracer) =
-            (Pass::new(cost, std::mem::take(&mut self.tokens)), self.tracer.take());
-        let Some(files) = &mut self.files else { return Ok(()) };
+        let (mut pass, tracer) = (std::mem::take(&mut self.pass), self.tracer.take());
+        pass.cost = cost;
+        self.passes = self.passes.wrapping_add(1);
         graph
             .routers
             .add_to(&mut pass, Tensor::fetch)
             .context("this model's graph isn't understood")?;
-        files.add(pass, tracer.as_ref().map_or(&[], Tracer::records))
+        if let Some(output) = graph.output.filter(|_| pass.tokens[0].kind != Kind::Warmup) {
+            self.sequences.note_outputs(|row| {
+                let scores = output.fetch_in_row(0..Scores::default().len(), [row, 0, 0]);
+                Some(fingerprint(&Vec::from_iter(scores.floats()).try_into().ok()?))
+            });
+        }
+        let ops = tracer.as_ref().map_or(&[][..], Tracer::records);
+        self.files().map_or(Ok(()), |files| files.add_pass(pass, ops))
+    }
+
+    pub fn note_wait(&mut self) {
+        self.sequences.note_wait();
+    }
+
+    /// The program reads one token's scores, or else all.
+    pub fn note_reading(&mut self, scores: Option<&Scores>) -> Result<()> {
+        self.sequences.note_reading(scores.is_none());
+        let Some(scores) = scores.filter(|_| self.sequences.awaits_draws()) else { return Ok(()) };
+        let kept = self.sequences.note_draw(scores.as_ptr().addr(), fingerprint(scores));
+        self.write(|recording| recording.kept(kept.as_slice()))
+    }
+
+    /// Adds, once, what no graph tells.
+    pub fn complete_setup(&mut self, add: impl FnOnce(&mut Setup)) -> Result<()> {
+        if std::mem::replace(&mut self.has_whole_setup, true) {
+            return Ok(());
+        }
+        add(&mut self.setup);
+        let setup = self.setup.clone();
+        self.write(|recording| recording.set_up(setup))
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        self.write(Recording::closing)
+    }
+
+    fn write(&mut self, bytes: impl FnOnce(&mut Recording) -> Vec<u8>) -> Result<()> {
+        self.files().map_or(Ok(()), |files| files.add(bytes))
+    }
+
+    fn files(&mut self) -> Option<&mut Files> {
+        self.files.as_mut().filter(|files| !files.are_inherited())
     }
 }
 
-fn tokens_of(
+fn fingerprint(scores: &Scores) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    scores.iter().for_each(|score| hasher.write_u32(score.to_bits()));
+    hasher.finish()
+}
+
+fn place(
     graph: &Graph,
     model: &Model,
+    first_token: u64,
     sequences: &mut Sequences,
     keeps_text: bool,
-) -> Vec<Token> {
-    let (entries, mask) = graph.inputs.read(graph.token_count());
+) -> Placed {
+    let (entries, mask) = graph.inputs.read(graph.token_count(), model);
     let by_position = ByPosition(&entries);
     let attention = mask.as_ref().map_or(&by_position as &dyn Attention, |mask| mask);
     let ids: Vec<_> = entries.iter().filter_map(|entry| entry.vocab_id).collect();
     let position = |token: usize| {
         entries[token].position.or_else(|| Some(attention.cells_seen(token)? as i32 - 1))
     };
-    let mut tokens = match model.is_warmup(&ids)
+    let mut placed = match model.is_warmup(&ids)
         && (0..ids.len()).all(|token| position(token) == Some(token as i32))
     {
-        true => (0..)
-            .zip(&entries)
-            .map(|(position, entry)| Token {
+        true => {
+            let tokens = (0..).zip(&entries).map(|(position, entry)| Token {
                 kind: Kind::Warmup,
                 is_output: entry.is_output,
                 position: Some(position),
                 ..Token::default()
-            })
-            .collect(),
-        false => sequences.place(&entries, attention),
+            });
+            Placed { tokens: tokens.collect(), joins_last: false, kept: Vec::new() }
+        }
+        false => sequences.place(first_token, &entries, attention),
     };
-    for (token, id) in tokens.iter_mut().zip(ids).filter(|_| keeps_text) {
+    for (token, id) in placed.tokens.iter_mut().zip(ids).filter(|_| keeps_text) {
         (token.vocab_id, token.text) = (Some(id), model.text_of(id).map(str::to_owned));
     }
-    tokens
+    placed
 }

@@ -1,13 +1,20 @@
 //! What `tensor-trace` asks for, which comes in the environment so that child processes have it too.
 
 use std::env;
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
 pub struct Settings {
-    /// A folder, and the start of the names of the files in it.
+    /// The folder to record into.
     pub output: Option<PathBuf>,
     pub keeps_text: bool,
     pub traces_ops: bool,
+    /// A new file is started past these.
+    pub file_bytes: u64,
+    pub file_seconds: u64,
+    /// What recording leaves free of its disk, if the user says.
+    pub free_bytes: Option<u64>,
     pub prefetches: bool,
     /// A line for each range: its shard, its start, its end, and where that shard's last tensor ends.
     pub plan: Option<PathBuf>,
@@ -18,12 +25,16 @@ impl Settings {
     pub fn of_process() -> Option<Self> {
         let is_on = |name| env::var_os(name).is_some_and(|value| value == "1");
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let number = |name| env::var(name).ok()?.parse().ok();
         Some(Self {
             output: path("TENSOR_TRACE_OUTPUT"),
             prefetches: is_on("TENSOR_TRACE_PREFETCH"),
             plan: path("TENSOR_TRACE_PLAN"),
             keeps_text: is_on("TENSOR_TRACE_TEXT"),
             traces_ops: is_on("TENSOR_TRACE_OPS"),
+            file_bytes: number("TENSOR_TRACE_FILE_BYTES").unwrap_or(u64::MAX),
+            file_seconds: number("TENSOR_TRACE_FILE_SECONDS").unwrap_or(u64::MAX),
+            free_bytes: number("TENSOR_TRACE_FREE_BYTES"),
             notes: path("TENSOR_TRACE_NOTES")?,
         })
     }
@@ -32,8 +43,9 @@ impl Settings {
         self.prefetches || self.plan.is_some()
     }
 
-    /// Leaves an empty file, by which the command can tell at the end why nothing was done.
-    pub fn note(&self, event: &str) {
-        let _ = std::fs::write(self.notes.join(event), "");
+    /// Adds to a file, by which the command can tell at the end what was done, or why nothing was.
+    pub fn note(&self, event: &str, line: &str) {
+        let file = File::options().create(true).append(true).open(self.notes.join(event));
+        let _ = file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
     }
 }

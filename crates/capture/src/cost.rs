@@ -1,5 +1,7 @@
 //! What a pass takes, in time and from the disk.
 
+use std::time::SystemTime;
+
 use nix::sys::resource::{Usage, UsageWho, getrusage};
 use nix::time::{ClockId, clock_gettime};
 use tensor_trace_format::recording::Cost;
@@ -32,6 +34,11 @@ impl Meter {
                 .map(|(blocks, bytes)| blocks * bytes),
         }
     }
+}
+
+/// The wall clock, in microseconds since 1970.
+pub fn now_us() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as i64)
 }
 
 /// Block traces use this clock too.

@@ -1,6 +1,7 @@
 //! Finds a graph's inputs, and reads from them what is known of a pass's tokens.
 
 use crate::ggml::{Tensor, Values};
+use crate::model::Model;
 use crate::sequences::{Attention, Entry};
 
 #[derive(Default)]
@@ -66,16 +67,20 @@ impl Inputs {
     }
 
     /// Reads the inputs, which must be done before the graph runs and reuses their memory.
-    pub fn read(&self, count: usize) -> (Vec<Entry>, Option<Mask>) {
+    pub fn read(&self, count: usize, model: &Model) -> (Vec<Entry>, Option<Mask>) {
         let fetch = |tensor: Option<Tensor>| tensor.map(Tensor::fetch).unwrap_or_default();
         let tokens =
             fetch(self.lookup.and_then(|(tokens, is_computed)| is_computed.then_some(tokens)));
         let positions = fetch(self.positions);
         let (mut tokens, mut positions) = (tokens.integers(), positions.integers());
-        let entry = |_| Entry {
-            vocab_id: tokens.next(),
-            position: positions.next(),
-            is_output: self.outputs.is_none(),
+        let entry = |_| {
+            let vocab_id = tokens.next();
+            Entry {
+                vocab_id,
+                position: positions.next(),
+                is_output: self.outputs.is_none(),
+                ends_text: vocab_id.is_some_and(|token| model.ends_text(token)),
+            }
         };
         let mut entries: Vec<_> = (0..count).map(entry).collect();
         for row in fetch(self.outputs).integers() {

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::statvfs::fstatvfs;
 
 pub struct Log {
     path: PathBuf,
@@ -14,9 +15,9 @@ pub struct Log {
 }
 
 impl Log {
-    /// A new file that only its owner can read.
+    /// A new file that only its owner can read. Should another program empty it, it gets no hole.
     pub fn create_private(path: &Path) -> io::Result<Self> {
-        Ok(Self::new(path, File::options().write(true).create_new(true).mode(0o600).open(path)?))
+        Ok(Self::new(path, File::options().append(true).create_new(true).mode(0o600).open(path)?))
     }
 
     /// `file` must be empty.
@@ -26,6 +27,24 @@ impl Log {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// False once it has been removed, moved or cut.
+    pub fn is_in_place(&self) -> bool {
+        let state = |file: std::fs::Metadata| (file.dev(), file.ino(), file.len());
+        let (there, own) = (self.path.metadata().map(state), self.file.metadata().map(state));
+        there.is_ok_and(|there| there.2 == self.bytes && own.is_ok_and(|own| own == there))
+    }
+
+    /// The bytes of its disk that are free, and all of them.
+    pub fn disk_space(&self) -> Option<[u64; 2]> {
+        let disk = fstatvfs(&self.file).ok().filter(|disk| disk.blocks() > 0)?;
+        let bytes = |blocks| (blocks as u128 * disk.fragment_size() as u128) as u64;
+        Some([disk.blocks_available(), disk.blocks()].map(bytes))
     }
 
     /// Nothing is held back, so a program that is killed loses no piece.

@@ -21,6 +21,7 @@ pub struct Model {
     texts: Vec<String>,
     start_token: Option<u64>,
     end_token: Option<u64>,
+    turn_end_tokens: [Option<u64>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +55,8 @@ impl Model {
             model.texts = if keeps_texts { vocabulary::texts(header) } else { Vec::new() };
             model.start_token = header.number("tokenizer.ggml.bos_token_id");
             model.end_token = header.number("tokenizer.ggml.eos_token_id");
+            model.turn_end_tokens = ["eot", "eom"]
+                .map(|name| header.number(&format!("tokenizer.ggml.{name}_token_id")));
             header.metadata.retain(|(key, _)| !key.starts_with("tokenizer."));
         }
         for (shard, Shard { header, .. }) in shards.iter().enumerate() {
@@ -83,6 +86,10 @@ impl Model {
 
     pub fn text_of(&self, token: i32) -> Option<&str> {
         self.texts.get(usize::try_from(token).ok()?).map(String::as_str)
+    }
+
+    pub fn ends_text(&self, token: i32) -> bool {
+        self.turn_end_tokens.iter().chain([&self.end_token]).any(|end| *end == Some(token as u64))
     }
 
     /// llama.cpp warms up on the tokens that start and end a text, and tries its cache on two zeros.

@@ -95,8 +95,8 @@ impl Routers {
 
     /// Adds the choices to a pass that has its tokens.
     pub fn add_to(&self, pass: &mut Pass, mut values: impl FnMut(Tensor) -> Values) -> Result<()> {
-        let mut routers = Vec::with_capacity(self.found.len());
         let outputs = pass.tokens.iter().filter(|token| token.is_output).count();
+        let mut seen = Vec::new();
         for &Found { mut router, ids } in &self.found {
             let (layer, rows) = (router.layer, ids.lengths()[1]);
             router.is_for_outputs =
@@ -108,20 +108,20 @@ impl Routers {
                 "layer {layer} routes {rows} rows that aren't the pass's tokens"
             );
             let weights = self.weights(ids).map(&mut values).unwrap_or_default();
-            for (id, weight) in
-                chosen.integers().zip(weights.floats().chain(std::iter::repeat(f32::NAN)))
-            {
-                let known = u16::try_from(id).ok().filter(|id| *id < router.experts);
-                pass.add(
-                    router,
-                    known
-                        .with_context(|| format!("layer {layer} chose {id}, which is no expert"))?,
-                    weight,
-                );
+            let mut weights = weights.floats();
+            pass.add_router(router);
+            for row in chosen.integer_rows() {
+                seen.clear();
+                for id in row {
+                    let id = (u16::try_from(id).ok().filter(|id| *id < router.experts))
+                        .with_context(|| format!("layer {layer} chose {id}, which is no expert"))?;
+                    pass.may_repeat |= seen.contains(&id);
+                    seen.push(id);
+                    pass.add_id(router, id);
+                    pass.add_weight(weights.next().unwrap_or(f32::NAN));
+                }
             }
-            routers.push(router);
         }
-        pass.routers = Some(routers);
         Ok(())
     }
 }

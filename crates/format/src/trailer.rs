@@ -20,6 +20,7 @@ const HAS_OP_NAME: u8 = 1 << 2;
 const HAS_EXPERTS: u8 = 1 << 3;
 const HAS_TOKEN_TEXT: u8 = 1 << 4;
 const HAS_STATS: u8 = 1 << 5;
+const HIDES_RANKS: u8 = 1 << 6;
 
 #[derive(Clone, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -112,6 +113,16 @@ impl Trailer {
     pub fn set_experts(&mut self, experts: ExpertSet) {
         self.detail = Name(experts.0);
         self.flags = self.flags & !HAS_OP_NAME | HAS_EXPERTS;
+    }
+
+    /// Whether the record's ids are just the lowest that its op used.
+    #[inline]
+    pub fn hides_ranks(&self) -> bool {
+        self.has(HIDES_RANKS)
+    }
+
+    pub fn hide_ranks(&mut self) {
+        self.flags |= HIDES_RANKS;
     }
 
     #[inline]

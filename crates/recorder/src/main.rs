@@ -5,11 +5,11 @@ mod llama;
 mod narrator;
 mod options;
 mod output;
+mod routing;
 mod run;
 mod watcher;
 
 use std::cell::RefCell;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,15 +19,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use indicatif::{DecimalBytes, HumanCount};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
-use tensor_trace_capture::log::Log;
+use tensor_trace_capture::machine;
 use tensor_trace_capture::model::{self as files, shard_paths};
-use tensor_trace_capture::recording::Recording;
 
 use crate::console::Console;
 use crate::llama::{Model, Session};
 use crate::narrator::Narrator;
 use crate::options::Options;
 use crate::output::{Output, Written};
+use crate::routing::RoutingFile;
 use crate::run::Run;
 use crate::watcher::Watcher;
 
@@ -80,6 +80,7 @@ fn run(
         Output::check(path, options.force, &inputs.concat())?;
     }
     catch_signals(interrupted)?;
+    let room = machine::room();
     let model = load(options, &console, interrupted)?;
     let prompt = model.tokenize(&prompt)?;
     ensure!(!prompt.is_empty(), "the prompt is empty; give some text to continue");
@@ -101,7 +102,7 @@ fn run(
     let recording = options
         .routing
         .as_ref()
-        .map(|path| start_recording(path, options.force, &layout))
+        .map(|path| RoutingFile::create(path, options.force, &layout, &settings, room))
         .transpose()?;
 
     let mut run = Run {
@@ -117,14 +118,6 @@ fn run(
     };
     run.read_prompt(&prompt)?;
     run.generate(options.tokens)
-}
-
-fn start_recording(path: &Path, overwrite: bool, layout: &files::Model) -> Result<Recording> {
-    let failed = || format!("can't create {}", path.display());
-    if overwrite && path.is_file() {
-        std::fs::remove_file(path).with_context(failed)?;
-    }
-    Recording::start(Log::create_private(path).with_context(failed)?, layout)
 }
 
 fn load(options: &Options, console: &Console, interrupted: &AtomicBool) -> Result<Model> {

@@ -1,8 +1,8 @@
 //! The trace file. Whatever goes wrong, it ends after a whole pass.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,6 +29,20 @@ pub struct Written {
     pub bytes: u64,
 }
 
+/// Only its owner can read it, since it holds the text.
+pub fn create_log(path: &Path, overwrite: bool) -> Result<Log> {
+    let create = || {
+        let mut options = File::options();
+        options.write(true).create(true).truncate(true).create_new(!overwrite).mode(0o600);
+        let file = options.open(path)?;
+        if file.metadata()?.is_file() {
+            file.set_permissions(Permissions::from_mode(0o600))?;
+        }
+        io::Result::Ok(Log::new(path, file))
+    };
+    create().with_context(|| format!("can't create {}", path.display()))
+}
+
 impl Output {
     /// Refuses early what [`Self::create`] would, so that no one waits for a model in vain.
     pub fn check(path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<()> {
@@ -52,9 +66,8 @@ impl Output {
     }
 
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        let file = if overwrite { File::create(path) } else { File::create_new(path) };
         Ok(Self {
-            log: Log::new(path, file.with_context(|| format!("can't create {}", path.display()))?),
+            log: create_log(path, overwrite)?,
             is_compressed: path.extension().is_some_and(|ending| ending == "zst"),
             pending: Vec::new(),
             pending_passes: 0,

@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use tensor_trace_capture::cost::Meter;
+use tensor_trace_capture::cost::{Meter, now_us};
 use tensor_trace_capture::ops::record;
-use tensor_trace_capture::recording::Recording;
 use tensor_trace_capture::vocabulary::printable;
 use tensor_trace_format::recording::{self, Kind, Pass};
 
@@ -16,6 +15,7 @@ use crate::console::Console;
 use crate::llama::{Model, Session, Token};
 use crate::narrator::Narrator;
 use crate::output::Output;
+use crate::routing::RoutingFile;
 use crate::watcher::Watcher;
 
 pub struct Run<'a> {
@@ -25,7 +25,7 @@ pub struct Run<'a> {
     pub narrator: Narrator,
     pub watcher: &'a RefCell<Watcher>,
     pub trace: Option<&'a mut Output>,
-    pub recording: Option<Recording>,
+    pub recording: Option<RoutingFile>,
     pub passes: u32,
     pub position: i32,
 }
@@ -96,9 +96,10 @@ impl Run<'_> {
             token_id,
             only_text,
         ));
-        let meter = Meter::start();
+        let (mut pass, meter) = (Pass::new(now_us(), tokens), Meter::start());
         self.session.run_pass(ids).with_context(|| format!("pass {} failed", self.passes))?;
-        let (mut pass, mut watcher) = (Pass::new(meter.stop(), tokens), self.watcher.borrow_mut());
+        pass.cost = meter.stop();
+        let mut watcher = self.watcher.borrow_mut();
         self.passes += 1;
         self.position += ids.len() as i32;
         let records = watcher.end_pass(&mut pass)?;

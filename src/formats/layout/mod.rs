@@ -87,7 +87,7 @@ pub fn read_map(files: &Files, patterns: &[String], split_experts: bool) -> Resu
     let rows = match gguf::is_gguf(&stream.head()) {
         true if imatrix::is_imatrix(&stream.head()) => return Err(Error::foreign(path)),
         true => gguf::read_tensors(files, path, stream)?,
-        false if recording::is_recording(&stream.head()) => {
+        false if recording::is_at(path, &stream.head()) => {
             rows_of_shards(&recording::shards(path, stream)?).in_file(path)?
         }
         false => parse_text(path, stream)?,
@@ -119,7 +119,7 @@ fn rows_of_shards(shards: &[Shard]) -> Result<Vec<MapRow>, String> {
 pub fn read_metadata(files: &Files, patterns: &[String]) -> Result<Vec<(String, String)>> {
     let path = &find_map(files, patterns)?;
     let stream = files.stream(path)?;
-    match recording::is_recording(&stream.head()) {
+    match recording::is_at(path, &stream.head()) {
         true => Ok(recording::shards(path, stream)?.swap_remove(0).header.metadata),
         false => gguf::read_metadata(files, path),
     }
@@ -137,7 +137,7 @@ pub fn parse_text(path: &str, stream: Stream) -> Result<Vec<MapRow>> {
 
 /// One file, which may stand for the other shards or recordings of its model.
 fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
-    let mut paths = files.expand(patterns)?;
+    let mut paths = files.expand(&recording::without_choice(patterns))?;
     if let [folder] = &paths[..]
         && files::is_folder(folder)
     {
@@ -155,19 +155,25 @@ fn find_map(files: &Files, patterns: &[String]) -> Result<String> {
         }
         paths = found;
     }
-    let model = |path: &str| {
-        let recorded = || {
-            let Shard { file_name, file_bytes, .. } =
-                recording::shards(path, files.stream(path).ok()?).ok()?.swap_remove(0);
-            Some(format!("{file_bytes} bytes of {file_name}"))
-        };
-        gguf::shard_path(path, 0).or_else(recorded).unwrap_or_else(|| path.to_owned())
+    let recorded = |path: &str| {
+        let Shard { file_name, file_bytes, .. } =
+            recording::shards(path, files.stream(path).ok()?).ok()?.swap_remove(0);
+        Some(format!("{file_bytes} bytes of {file_name}"))
     };
-    match paths[1..].iter().find(|path| model(path) != model(&paths[0])) {
-        None => Ok(paths.swap_remove(0)),
-        Some(other) => Err(Error::new(format!(
-            "a map describes one model, but both \"{}\" and \"{other}\" were named; pick one",
-            paths[0]
+    let mut models: Vec<_> = paths
+        .iter()
+        .map(|path| gguf::shard_path(path, 0).or_else(|| recorded(path)))
+        .zip(paths.clone())
+        .collect();
+    // A file of a recording may have lost its layout, which the others still have.
+    if models.iter().any(|(model, _)| model.is_some()) {
+        models.retain(|(model, path)| model.is_some() || !recording::has_our_name(path));
+    }
+    let (model, first) = &models[0];
+    match models[1..].iter().find(|(other, _)| other.is_none() || other != model) {
+        None => Ok(first.clone()),
+        Some((_, other)) => Err(Error::new(format!(
+            "a map describes one model, but both \"{first}\" and \"{other}\" were named; pick one"
         ))),
     }
 }

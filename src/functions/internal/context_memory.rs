@@ -62,14 +62,17 @@ impl Reader for ContextMemory {
             };
             (!value.is_null()).then(|| number.ok_or_else(problem)).transpose()
         };
-        let kv_type = KV_TYPES.iter().find(|(name, _)| {
-            call.named("kv_type").as_str().is_some_and(|given| given.eq_ignore_ascii_case(name))
-        });
-        let &(_, bytes_per_32) = kv_type.ok_or_else(|| {
+        let given = call.named("kv_type");
+        let size =
+            |given: &str| KV_TYPES.iter().find(|(name, _)| given.trim().eq_ignore_ascii_case(name));
+        // Keys and values may have a type each, and then take half of the cache each.
+        let both = given.as_str().map(|given| given.split_once('/').unwrap_or((given, given)));
+        let sizes = both.and_then(|(keys, values)| Some(size(keys)?.1 + size(values)?.1));
+        let bytes_per_32 = sizes.map(|both| both / 2).ok_or_else(|| {
             Error::new(format!(
-                "kv_type must be one of {}, not {}",
+                "kv_type must be one of {}, or two of them as in 'q8_0/f16', not {}",
                 KV_TYPES.map(|(name, _)| name).join(", "),
-                as_sql(call.named("kv_type"))
+                as_sql(given)
             ))
         })?;
         let context = Context {

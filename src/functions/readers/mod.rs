@@ -7,6 +7,7 @@ mod read_gguf_metadata;
 mod read_imatrix;
 mod read_memory_map;
 mod read_perf_stacks;
+mod read_recording_info;
 pub mod read_routing;
 pub mod reading;
 mod trace_tables;
@@ -21,6 +22,7 @@ use crate::host::{RawConnection, SqlType, TableFunction};
 pub const ALL: &[PublicTable] = &[
     table::<Scanning<ReadTensorTrace>>(),
     table::<Reading<read_routing::ReadRouting>>(),
+    table::<Reading<read_recording_info::ReadRecordingInfo>>(),
     table::<Reading<read_imatrix::ReadImatrix>>(),
     table::<Reading<read_memory_map::ReadMemoryMap>>(),
     table::<Reading<read_gguf_metadata::ReadGgufMetadata>>(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::reading::{Columns, Reader, Rows, chained, from_each};
+use super::reading::{Columns, Reader, Rows, chained};
 use crate::error::{Error, Result};
 use crate::formats::kind::{Kind, Wanted};
 use crate::formats::trace::PassKind;
@@ -59,14 +59,12 @@ impl Reader for ReadRouting {
                 .map(|(name, _)| *name)
                 .find(|name| !call.named(name).is_null()),
         };
-        let (files, all) =
-            (call.files.clone(), Selection { kinds: Some(PassKind::ALL.to_vec()), sample: None });
-        Ok(from_each(recording::expand(&files, paths)?, move |path| {
-            let opening =
-                of_files::run(files.clone(), path.to_owned(), options.clone(), all.clone());
+        let all = Selection { kinds: Some(PassKind::ALL.to_vec()), sample: None };
+        Ok(chained(recording::sources(&call.files, paths)?.into_iter().map(move |source| {
+            let opening = of_files::run(source, options.clone(), all.clone());
             let viewing = Viewing::<Decisions>::of(&Task::new(opening).finish()?, &|_| true)?;
             Ok(chained(viewing.map(|rows| Ok(rows?.into_iter().map(Ok)))))
-        }))
+        })))
     }
 }
 

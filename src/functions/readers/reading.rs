@@ -7,6 +7,7 @@ use super::Documented;
 use crate::error::Result;
 use crate::files::Files;
 use crate::formats::kind::Wanted;
+use crate::formats::recording;
 use crate::functions::arguments;
 use crate::functions::column::About;
 pub use crate::functions::column::Columns;
@@ -75,7 +76,7 @@ impl<R: Reader> TableFunction for Reading<R> {
         let paths = call.positional.first().map(|path| arguments::paths(R::NAME, path));
         let paths = paths.transpose()?.unwrap_or_default();
         // A wrong path should fail the statement that names it, even one that reads no rows.
-        call.files.expand(&paths)?;
+        call.files.expand(&recording::without_choice(&paths))?;
         Ok(Self { call, paths, reader: PhantomData })
     }
 

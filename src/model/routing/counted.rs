@@ -12,7 +12,8 @@ const MAX_TOKENS: usize = 50_000_000;
 /// Which tokens are counted.
 #[derive(Clone, Default)]
 pub struct Selection {
-    /// Without these, a run counts its decoding, or its prompt if it has none.
+    /// Without these, a run counts its decoding, or its prompt if it has none. Rejected drafts are a
+    /// cost of decoding.
     pub kinds: Option<Vec<PassKind>>,
     pub sample: Option<Sample>,
 }
@@ -43,13 +44,15 @@ pub struct Census {
 #[derive(Clone, Copy)]
 pub struct Label {
     pub pass_id: i32,
-    pub kind: PassKind,
+    /// `None` for a token that is left out of everything.
+    pub kind: Option<PassKind>,
     pub sequence: Option<i32>,
+    pub count: i32,
 }
 
 impl From<&Token> for Label {
-    fn from(&Token { pass_id, kind, sequence, .. }: &Token) -> Self {
-        Self { pass_id, kind, sequence }
+    fn from(token @ &Token { pass_id, kind, sequence, .. }: &Token) -> Self {
+        Self { pass_id, kind: Some(kind), sequence, count: token.count() }
     }
 }
 
@@ -64,47 +67,66 @@ pub struct Place {
     pub closes_pass: bool,
     /// The counted tokens of its pass.
     pub pass_tokens: i32,
+    /// False for one that is only a cost, and so has no number.
+    pub is_counted: bool,
+    /// Whether other placed tokens share its pass.
+    pub is_in_batch: bool,
 }
 
 impl Census {
     pub fn check_size(path: &str, tokens: usize) -> Result<()> {
-        let problem = || format!("more tokens than the limit of {MAX_TOKENS}; use several files");
+        let problem = || {
+            format!(
+                "more tokens than the limit of {MAX_TOKENS}; split the file, or choose a stretch of a recording with since and until"
+            )
+        };
         if tokens > MAX_TOKENS { Err(Error::in_file(path, problem())) } else { Ok(()) }
     }
 
     pub fn of(tokens: &[Label], selection: &Selection) -> Self {
-        let has_decode = tokens.iter().any(|token| token.kind == PassKind::Decode);
+        let has_decode = tokens.iter().any(|token| token.kind == Some(PassKind::Decode));
         let usual = [if has_decode { PassKind::Decode } else { PassKind::Prompt }];
         let kinds = selection.kinds.as_deref().unwrap_or(&usual);
-        let mut counted: Vec<_> =
-            (0..tokens.len()).filter(|at| kinds.contains(&tokens[*at].kind)).collect();
-        let (mut places, mut pass_total) = (vec![None; tokens.len()], 0);
-        for pass in counted.chunk_by(|a, b| tokens[*a].pass_id == tokens[*b].pass_id) {
-            let place = Place { pass_tokens: pass.len() as i32, ..Place::default() };
+        let is_counted = |at: &usize| tokens[*at].kind.is_some_and(|kind| kinds.contains(&kind));
+        let has_costs = kinds.contains(&PassKind::Decode) && selection.sample.is_none();
+        let is_a_cost = |at: &usize| has_costs && tokens[*at].kind == Some(PassKind::Rejected);
+        let mut placed: Vec<_> =
+            (0..tokens.len()).filter(|at| is_counted(at) || is_a_cost(at)).collect();
+        let (mut places, mut pass_total, mut token_total) = (vec![None; tokens.len()], 0, 0);
+        for pass in placed.chunk_by(|a, b| tokens[*a].pass_id == tokens[*b].pass_id) {
+            let pass_tokens =
+                pass.iter().filter(|at| is_counted(at)).map(|at| tokens[*at].count).sum();
+            let is_in_batch = pass.len() > 1 || pass_tokens > 1;
+            let place = Place { pass_tokens, is_in_batch, ..Place::default() };
             for at in pass {
-                places[*at] = Some(Place { closes_pass: Some(at) == pass.last(), ..place });
+                let closes_pass = Some(at) == pass.last();
+                places[*at] = Some(Place { closes_pass, is_counted: is_counted(at), ..place });
             }
             pass_total += 1;
+            token_total += i64::from(pass_tokens);
         }
-        counted.sort_by_key(|at| tokens[*at].sequence);
-        let mut opening = 1;
-        for sequence in counted.chunk_by(|a, b| tokens[*a].sequence == tokens[*b].sequence) {
-            for (number, at) in (opening..).zip(sequence) {
+        placed.retain(is_counted);
+        placed.sort_by_key(|at| tokens[*at].sequence);
+        let mut number = 1;
+        for sequence in placed.chunk_by(|a, b| tokens[*a].sequence == tokens[*b].sequence) {
+            let opening = number;
+            for at in sequence {
                 let closes_sequence = Some(at) == sequence.last();
                 places[*at] =
                     places[*at].map(|place| Place { number, opening, closes_sequence, ..place });
+                number = number.saturating_add(tokens[*at].count);
             }
-            opening += sequence.len() as i32 + 1;
+            number = number.saturating_add(1);
         }
         if let Some(sample) = selection.sample {
-            for nth in (0..counted.len()).filter(|nth| !sample.takes(*nth, counted.len())) {
-                places[counted[nth]] = None;
+            for nth in (0..placed.len()).filter(|nth| !sample.takes(*nth, placed.len())) {
+                places[placed[nth]] = None;
             }
         }
-        Self { places, token_total: counted.len() as i64, pass_total }
+        Self { places, token_total, pass_total }
     }
 
-    /// `None` for a token that isn't counted.
+    /// `None` for a token that is neither counted nor a cost.
     #[inline]
     pub fn place(&self, token: usize) -> Option<Place> {
         *self.places.get(token)?

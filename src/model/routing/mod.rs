@@ -12,7 +12,7 @@ use std::ops::Range;
 
 pub use self::counted::{Place, Sample, Selection};
 pub use self::of_arrays::Layers;
-pub use self::run::{Opener, Part, Parts, Run};
+pub use self::run::{Finding, Needs, Part, Parts, Run};
 use crate::formats::trace::PassKind;
 
 /// Tokens in the order that they ran, and each token's decisions in the order of reading.
@@ -23,7 +23,19 @@ pub struct Routing {
     ids: Vec<i32>,
     /// Beside the ids, as far as any are known. NaN stands for none.
     weights: Vec<f64>,
+    /// Beside the ids of a sum, how many tokens chose each.
+    counts: Vec<u32>,
     stacks: Vec<i64>,
+    /// Under [`Needs::Counts`], these stand in for the decisions of tokens that had a pass to themselves.
+    pub tallies: Vec<Tally>,
+}
+
+#[derive(Debug)]
+pub struct Tally {
+    pub layer: i16,
+    pub stacks: u8,
+    pub tokens: u32,
+    pub by_expert: Vec<u32>,
 }
 
 /// A trace doesn't tell a batch's tokens apart, so there one of these stands for them all.
@@ -37,6 +49,15 @@ pub struct Token {
     pub vocab_id: Option<i32>,
     pub text: Option<String>,
     pub cost: PassCost,
+    pub is_draft: bool,
+    /// The next tokens of a summed prompt, for which it stands too.
+    pub followers: i32,
+}
+
+impl Token {
+    pub fn count(&self) -> i32 {
+        self.followers + 1
+    }
 }
 
 /// What was measured of a token's pass.
@@ -46,6 +67,8 @@ pub struct PassCost {
     pub duration_ns: Option<i64>,
     pub major_faults: Option<i64>,
     pub disk_bytes: Option<i64>,
+    /// When it began, in microseconds since 1970.
+    pub time_us: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -68,6 +91,11 @@ pub struct Facts {
     pub is_batch: bool,
     /// False for further ids of a layer, which only say what is read. GroveMoE has those.
     pub is_choice: bool,
+    /// For a prompt whose choices are only counted: how many tokens the ids are the sum of. One token
+    /// of a pass has the sum, and the others have 0 and no ids.
+    pub summed: Option<u32>,
+    /// Whether the weights are each expert's mean over many tokens.
+    pub has_mean_weights: bool,
 }
 
 impl Facts {
@@ -80,7 +108,15 @@ impl Facts {
             is_complete: true,
             is_batch: false,
             is_choice: true,
+            summed: None,
+            has_mean_weights: false,
         }
+    }
+
+    /// `is_complete` says that the pass's sum is of just its own tokens.
+    fn of_sum(layer: i16, tokens: u32, is_complete: bool) -> Self {
+        let (summed, choice) = (Some(tokens), Self::of_choice(layer));
+        Self { ranked: 0, is_complete, is_batch: true, summed, has_mean_weights: true, ..choice }
     }
 }
 
@@ -133,11 +169,15 @@ impl Routing {
         &self.ids[wide(&decision.ids)]
     }
 
-    /// `None` unless all are known.
+    /// None, or one for each id, with NaN where it is unknown.
     #[inline]
-    pub fn weights(&self, decision: &Decision) -> Option<&[f64]> {
-        let weights = self.weights.get(wide(&decision.ids));
-        weights.filter(|weights| !weights.iter().any(|weight| weight.is_nan()))
+    pub fn weights(&self, decision: &Decision) -> &[f64] {
+        self.weights.get(wide(&decision.ids)).unwrap_or_default()
+    }
+
+    /// For a sum, how many tokens chose each id.
+    pub fn counts(&self, decision: &Decision) -> &[u32] {
+        self.counts.get(wide(&decision.ids)).unwrap_or_default()
     }
 
     /// Numbers that tell a layer's weights apart.

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::counted::{Census, Label};
 use super::run::DECISIONS_IN_A_PART;
-use super::{Facts, Opener, Part, Parts, Repeats, Routing, Run, Selection, Token, USUAL_STACKS};
+use super::{Facts, Part, Parts, Repeats, Routing, Run, Selection, Token, USUAL_STACKS};
 use crate::error::{Error, InFile, Result};
+use crate::formats::recording::Opener;
 use crate::formats::routing::{self, Options, Sequence, Sequences};
 use crate::formats::trace::PassKind;
 use crate::task::pause;
@@ -37,7 +38,7 @@ pub async fn run(
     let (mut labels, mut counter, mut survey) = (Vec::new(), Counter::default(), Survey::default());
     // What comes in pieces is read anew each time, and all else was held whole anyway.
     let mut held = Some(Vec::new());
-    for sequence in routing::read(path, open()?, &options)? {
+    for sequence in routing::read(path, open(path)?, &options)? {
         let sequence = sequence?;
         let rows = 0..sequence.ids.tokens();
         labels.extend(rows.map(|row| Label::from(&counter.token(&sequence, row))));
@@ -53,11 +54,13 @@ pub async fn run(
     Ok(Run {
         name: name.clone(),
         census: census.clone(),
+        findings: Vec::new(),
+        has_losses: false,
         read: Box::new(move |_| -> Result<Parts> {
             Ok(Box::new(Reading {
                 sequences: match held.clone() {
                     Some(held) => Box::new(held.into_iter().map(Ok)),
-                    None => routing::read(&name, open()?, &options)?,
+                    None => routing::read(&name, open(&name)?, &options)?,
                 },
                 open: None,
                 path: name.clone(),

@@ -1,12 +1,11 @@
 //! Routing from a file, whether a recording or arrays.
 
-use std::sync::Arc;
-
 use super::of_arrays::{self, Layers};
-use super::{Opener, Run, Selection, of_recordings};
+use super::{Run, Selection, of_recordings};
 use crate::error::{Error, Result};
-use crate::files::{self, Files};
-use crate::formats::{recording, routing};
+use crate::files;
+use crate::formats::recording::Source;
+use crate::formats::routing;
 
 /// What a user says of arrays.
 #[derive(Clone, Default)]
@@ -17,28 +16,19 @@ pub struct Options {
     pub given: Option<&'static str>,
 }
 
-pub async fn run(
-    files: Files,
-    path: String,
-    options: Options,
-    selection: Selection,
-) -> Result<Run> {
-    let refusal = |problem: &str| Err(Error::in_file(&path, problem));
-    if files::is_folder(&path) {
-        return refusal("this folder holds no recording; name a file, or use a glob");
-    }
-    let open: Opener = Arc::new({
-        let path = path.clone();
-        move || files.stream(&path)
-    });
-    let is_recording = recording::is_recording(&open()?.head());
-    match (is_recording, options.given) {
-        (true, Some(name)) => {
+pub async fn run(source: Source, options: Options, selection: Selection) -> Result<Run> {
+    let refusal = |problem: &str| Err(Error::in_file(&source.name, problem));
+    match (source.members.is_empty(), options.given) {
+        (false, Some(name)) => {
             refusal(&format!("a recording states all about itself; leave {name} out"))
         }
-        (true, None) => of_recordings::run(&path, open, &selection).await,
-        (false, _) => {
-            of_arrays::run(&path, open, options.of_arrays, &options.layers, &selection).await
+        (false, None) => of_recordings::run(source, &selection).await,
+        (true, _) if files::is_folder(&source.name) => {
+            refusal("this folder holds no recording; name a file, or use a glob")
+        }
+        (true, _) => {
+            let Source { name, open, .. } = source;
+            of_arrays::run(&name, open, options.of_arrays, &options.layers, &selection).await
         }
     }
 }

@@ -24,6 +24,7 @@ pub struct RoutedOp {
     pub ids: Vec<i32>,
     pub reads: Reads,
     pub is_complete: bool,
+    pub is_ranked: bool,
     /// The size of the tensor that the ids are from.
     pub ids_bytes: Option<i64>,
 }
@@ -69,6 +70,7 @@ pub fn gather(pieces: &mut Vec<Pass>, op: &Op) {
             ids: ids.collect(),
             reads: Reads::of(op.record.header.op == op::MUL_MAT_ID, weight.as_deref()),
             is_complete: op.experts_complete() == Some(true),
+            is_ranked: op.is_ranked() == Some(true),
             ids_bytes: op.source(2).map(|source| source.data.size.get().into()),
         });
     }
@@ -100,7 +102,7 @@ pub fn routing(run: &str, mut pieces: Vec<Pass>) -> Result<Routing> {
 fn add_decisions(routing: &mut Routing, pass_tokens: Option<i32>, ops: &[&RoutedOp]) {
     let mut layers = Vec::new();
     for (turn, same) in (0..).zip(ops.chunk_by(|a, b| a.layer == b.layer && a.ids == b.ids)) {
-        let RoutedOp { layer, ids, ids_bytes, .. } = same[0];
+        let RoutedOp { layer, ids, ids_bytes, is_ranked, .. } = same[0];
         let earlier = layers.iter().filter(|other| *other == layer).count();
         layers.push(*layer);
         let has_all_ids = same.iter().all(|op| op.is_complete);
@@ -108,12 +110,19 @@ fn add_decisions(routing: &mut Routing, pass_tokens: Option<i32>, ops: &[&Routed
         // A record ranks its first token's ids. Those of a whole batch, and any past its room, come
         // in no order.
         let is_batch = has_all_ids && !is_one_token && ids_bytes.is_some();
-        let ranked = if is_batch { 0 } else { MAX_LOGGED_EXPERTS as i32 };
+        let ranked = if is_batch || !is_ranked { 0 } else { MAX_LOGGED_EXPERTS as i32 };
         // A batch counts as one token, so its counts are lower bounds too.
         let is_complete =
             has_all_ids && !is_batch && !skips_tokens(pass_tokens, ids.len() as i64, *ids_bytes);
-        let facts =
-            Facts { layer: *layer, turn, ranked, is_complete, is_batch, is_choice: earlier == 0 };
+        let facts = Facts {
+            layer: *layer,
+            turn,
+            ranked,
+            is_complete,
+            is_batch,
+            is_choice: earlier == 0,
+            ..Facts::of_choice(0)
+        };
         let distinct = ids.iter().enumerate().filter(|(at, id)| !ids[..*at].contains(id));
         let stacks = same.iter().enumerate().filter_map(|(at, op)| match op.reads {
             Reads::NoSlices => None,

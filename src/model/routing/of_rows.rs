@@ -14,6 +14,10 @@ pub struct Row {
     pub is_list: bool,
     pub rank: Option<i32>,
     pub is_complete: bool,
+    pub is_ranked: bool,
+    pub has_mean_weights: bool,
+    /// As in [`Facts`], and how many tokens made each choice.
+    pub summed: Option<(u32, Vec<u32>)>,
 }
 
 pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
@@ -27,6 +31,11 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
     rows.sort_by_key(|row| {
         (identity(row), row.layer, row.rank, row.choices.first().map(|choice| choice.0))
     });
+    // For each pass and layer, its summed tokens less those in its sums. A filter may have parted the two.
+    let mut unsummed = foldhash::HashMap::<_, i64>::default();
+    for (row, (tokens, _)) in rows.iter().filter_map(|row| Some((row, row.summed.as_ref()?))) {
+        *unsummed.entry((row.token.pass_id, row.layer)).or_default() += 1 - i64::from(*tokens);
+    }
     let mut routing = Routing::default();
     for (number, own) in (0..).zip(rows.chunk_by(|a, b| identity(a) == identity(b))) {
         let token = &own[0].token;
@@ -52,11 +61,23 @@ pub fn routing(run: &str, mut rows: Vec<Row>) -> Result<Routing> {
                     layer[0].layer
                 )));
             }
-            if !ids.is_empty() {
-                let is_ranked = layer.iter().all(|row| row.is_list || row.rank.is_some());
+            if let [row @ Row { summed: Some((tokens, counts)), .. }] = layer {
+                let is_own = unsummed[&(row.token.pass_id, row.layer)] == 0;
+                let first_id = routing.add_ids(row.choices.iter().copied());
+                routing.counts.resize(first_id, 0);
+                routing.counts.extend(counts);
+                routing.close_choice(
+                    Facts::of_sum(row.layer, *tokens, is_own),
+                    first_id,
+                    USUAL_STACKS,
+                );
+            } else if !ids.is_empty() {
+                let is_ranked =
+                    layer.iter().all(|row| row.is_ranked && (row.is_list || row.rank.is_some()));
                 let facts = Facts {
                     ranked: if is_ranked { i32::MAX } else { 0 },
                     is_complete: layer.iter().all(|row| row.is_complete),
+                    has_mean_weights: layer[0].has_mean_weights,
                     ..Facts::of_choice(layer[0].layer)
                 };
                 let first_id = routing.add_ids(choices());

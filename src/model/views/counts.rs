@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::View;
 use super::recall::{Last, Recall};
 use crate::model::by_id::{ById, layer_id};
-use crate::model::routing::{Decision, Part, Place, Routing, Run};
+use crate::model::routing::{Decision, Needs, Part, Place, Routing, Run, Tally};
 
 pub struct Counts {
     totals: Arc<Totals>,
@@ -14,6 +14,7 @@ pub struct Counts {
     recall: Option<Recall>,
     /// For an id in any layer.
     ids: Option<ById<Distinct>>,
+    has_losses: bool,
 }
 
 pub struct Totals {
@@ -32,8 +33,9 @@ pub struct Count {
     pub is_complete: bool,
     pub weight_sum: Option<f64>,
     pub layer_tokens: i64,
-    pub id_tokens: i64,
-    pub recurrence: Recurrence,
+    /// Sums don't tell these two.
+    pub id_tokens: Option<i64>,
+    pub recurrence: Option<Recurrence>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,7 +52,10 @@ struct Layer {
     groups: Vec<Group>,
     /// In passes of several tokens: the choices, and the passes that made them.
     in_batches: ById<(u32, Distinct)>,
-    weights: ById<Option<f64>>,
+    /// The known weights, and how many choices those are of.
+    weights: ById<(f64, u32)>,
+    /// Summed tokens less those in the sums.
+    unsummed: i64,
     recurrences: ById<Recurrence>,
 }
 
@@ -74,32 +79,70 @@ impl Distinct {
     }
 }
 
+/// Only an invented sum could overflow, since a run's tokens fit 31 bits.
+#[inline]
+fn add_to(total: &mut u32, count: u32) {
+    *total = total.wrapping_add(count);
+}
+
 impl View for Counts {
     type Row = Count;
 
-    fn new(Run { name, census, .. }: &Run, wants: &dyn Fn(&str) -> bool) -> Self {
-        let (run, tokens, passes) = (name.clone(), census.token_total, census.pass_total);
+    fn new(run @ Run { name, census, .. }: &Run, wants: &dyn Fn(&str) -> bool) -> Self {
+        let (tokens, passes) = (census.token_total, census.pass_total);
         let wants_order = ["repeated", "repeatable", "longest_streak"].into_iter().any(wants);
         Self {
-            totals: Arc::new(Totals { run, tokens, passes }),
+            totals: Arc::new(Totals { run: name.clone(), tokens, passes }),
             layers: ById::default(),
             with_weights: wants("weight_sum"),
             recall: wants_order.then(Recall::default),
             ids: wants("id_tokens").then(ById::default),
+            has_losses: run.has_losses,
         }
     }
 
-    fn needs_weights(&self) -> bool {
-        self.with_weights
+    fn needs(&self) -> Needs {
+        match self.recall.is_some() || self.ids.is_some() {
+            _ if self.with_weights => Needs::Weights,
+            true => Needs::Ids,
+            false => Needs::Counts,
+        }
     }
 
     fn add(&mut self, part: &Part, _: &mut Vec<Count>) {
         let routing = &*part.routing;
-        for (token, place, decisions) in part.tokens() {
+        for tally in &routing.tallies {
+            self.layers.entry(tally.layer.into()).add_tally(tally);
+        }
+        for (token, place, decisions) in part.computed() {
             let choices = || decisions.iter().filter(|decision| decision.facts.is_choice);
-            let batch = (place.pass_tokens > 1).then_some(token.pass_id);
+            let batch = (place.is_in_batch || !place.is_counted).then_some(token.pass_id);
             for choice in choices() {
-                self.layers.entry(layer_id(choice.facts.layer)).add(routing, choice, batch);
+                let layer = self.layers.entry(layer_id(choice.facts.layer));
+                match choice.facts.summed {
+                    None => layer.add(
+                        routing,
+                        choice,
+                        batch,
+                        std::iter::repeat(place.is_counted.into()),
+                    ),
+                    Some(_) => layer.add(
+                        routing,
+                        choice,
+                        Some(token.pass_id),
+                        routing.counts(choice).iter().copied(),
+                    ),
+                }
+                let own = i64::from(token.count()) * i64::from(place.is_counted);
+                let summed = choice.facts.summed.map_or(own, i64::from);
+                layer.tokens += summed;
+                layer.unsummed += own - summed;
+                if choice.facts.summed.is_some() {
+                    (self.ids, self.recall) = (None, None);
+                }
+            }
+            if !place.is_counted {
+                continue;
             }
             if let Some(ids) = &mut self.ids {
                 let chosen = choices().flat_map(|choice| routing.ids(choice));
@@ -127,22 +170,37 @@ impl View for Counts {
                     *sum = (sum.0 + tokens, sum.1 + stacks, sum.2 || !group.is_complete);
                 }
             }
-            for (expert, &(tokens, stacks, lacks)) in sums.iter().filter(|(_, sum)| sum.0 > 0) {
+            // An expert that only rejected drafts chose is read, though no token counts for it.
+            for (expert, _) in layer.in_batches.iter().filter(|(_, (_, passes))| passes.count > 0) {
+                sums.entry(expert);
+            }
+            for (expert, &(tokens, stacks, lacks)) in sums.iter() {
                 let (batched, batches) = layer.in_batches.get(expert).copied().unwrap_or_default();
-                let passes = tokens - i64::from(batched - batches.count);
-                let of_id = self.ids.as_ref().and_then(|ids| ids.get(expert));
+                let passes = tokens - i64::from(batched) + i64::from(batches.count);
+                if passes == 0 {
+                    continue;
+                }
+                let stacks = match tokens {
+                    0 => layer.groups[0].stacks as f64,
+                    _ => stacks as f64 / tokens as f64,
+                };
+                let weights = layer.weights.get(expert).filter(|(_, choices)| *choices > 0);
+                let of_id =
+                    |ids: &ById<Distinct>| ids.get(expert).map_or(0, |own| own.count.into());
+                let recurrence = layer.recurrences.get(expert).copied().unwrap_or_default();
                 rows.push(Count {
                     totals: self.totals.clone(),
                     layer: layer.layer,
                     expert,
                     tokens,
                     passes,
-                    accesses: (stacks as f64 / tokens as f64 * passes as f64).round() as i64,
-                    is_complete: !lacks,
-                    weight_sum: layer.weights.get(expert).copied().flatten(),
+                    accesses: (stacks * passes as f64).round() as i64,
+                    is_complete: !lacks && !self.has_losses && layer.unsummed == 0,
+                    weight_sum: weights
+                        .map(|(sum, choices)| sum * (tokens as f64 / f64::from(*choices))),
                     layer_tokens: layer.tokens,
-                    id_tokens: of_id.map_or(0, |tokens| tokens.count.into()),
-                    recurrence: layer.recurrences.get(expert).copied().unwrap_or_default(),
+                    id_tokens: self.ids.as_ref().map(of_id),
+                    recurrence: self.recall.is_some().then_some(recurrence),
                 });
             }
         }
@@ -150,33 +208,51 @@ impl View for Counts {
 }
 
 impl Layer {
+    /// `counts` has how many counted tokens chose each id.
     #[inline]
-    fn add(&mut self, routing: &Routing, choice: &Decision, batch: Option<i32>) {
-        let (ids, stacks, facts) =
-            (routing.ids(choice), routing.stacks(choice).len(), choice.facts);
-        (self.layer, self.tokens) = (facts.layer, self.tokens + 1);
-        let is_own =
-            |group: &Group| (group.stacks, group.is_complete) == (stacks, facts.is_complete);
-        let at = self.groups.iter().position(is_own).unwrap_or_else(|| {
-            self.groups.push(Group {
-                stacks,
-                is_complete: facts.is_complete,
-                tokens: ById::default(),
-            });
-            self.groups.len() - 1
-        });
-        let tokens = &mut self.groups[at].tokens;
-        ids.iter().for_each(|id| *tokens.entry(*id) += 1);
+    fn add(
+        &mut self,
+        routing: &Routing,
+        choice: &Decision,
+        batch: Option<i32>,
+        counts: impl Iterator<Item = u32> + Clone,
+    ) {
+        let (chosen, facts) = (routing.ids(choice).iter().zip(counts), choice.facts);
+        self.layer = facts.layer;
+        // Sums that lack each other's tokens may still add up.
+        let is_complete = facts.is_complete || facts.summed.is_some();
+        let tokens = self.tokens_of(routing.stacks(choice).len(), is_complete);
+        chosen.clone().for_each(|(id, count)| add_to(tokens.entry(*id), count));
         if let Some(pass_id) = batch {
-            for id in ids {
+            for (id, count) in chosen.clone() {
                 let (choices, passes) = self.in_batches.entry(*id);
-                *choices += 1;
+                add_to(choices, count);
                 passes.add(pass_id);
             }
         }
-        for (id, weight) in ids.iter().zip(routing.weights(choice).unwrap_or_default()) {
-            *self.weights.entry(*id).get_or_insert(0.0) += weight;
+        for ((id, count), weight) in
+            chosen.zip(routing.weights(choice)).filter(|(_, weight)| !weight.is_nan())
+        {
+            let (sum, choices) = self.weights.entry(*id);
+            *sum += weight * f64::from(count);
+            add_to(choices, count);
         }
+    }
+
+    fn add_tally(&mut self, Tally { layer, stacks, tokens, by_expert }: &Tally) {
+        (self.layer, self.tokens) = (Some(*layer), self.tokens + i64::from(*tokens));
+        let tokens = self.tokens_of((*stacks).into(), true);
+        (0..).zip(by_expert).for_each(|(id, count)| add_to(tokens.entry(id), *count));
+    }
+
+    #[inline]
+    fn tokens_of(&mut self, stacks: usize, is_complete: bool) -> &mut ById<u32> {
+        let is_own = |group: &Group| (group.stacks, group.is_complete) == (stacks, is_complete);
+        let at = self.groups.iter().position(is_own).unwrap_or_else(|| {
+            self.groups.push(Group { stacks, is_complete, tokens: ById::default() });
+            self.groups.len() - 1
+        });
+        &mut self.groups[at].tokens
     }
 
     fn add_order(&mut self, ids: &[i32], place: Place, lasts: &mut ById<Last>) {

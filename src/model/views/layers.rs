@@ -1,11 +1,11 @@
-//! What the checks need to know of each layer.
+//! What the checks need to know of each layer, and what reading the run's files has found.
 
 use std::sync::Arc;
 
 use super::View;
 use crate::formats::trace::PassKind;
 use crate::model::by_id::{ById, layer_id};
-use crate::model::routing::{Part, Run};
+use crate::model::routing::{Finding, Part, Run};
 
 const FIRST_IDS: usize = 128;
 
@@ -13,6 +13,7 @@ pub struct Layers {
     run: Arc<str>,
     layers: ById<Layer>,
     tokens: Split,
+    findings: Vec<Finding>,
 }
 
 #[derive(Clone, Default)]
@@ -26,6 +27,8 @@ pub struct Layer {
     pub top_k: usize,
     pub lacks_ids: bool,
     pub first_ids: Vec<i32>,
+    /// A row with this is no layer's.
+    pub finding: Option<Finding>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,18 +47,25 @@ impl View for Layers {
     type Row = Layer;
 
     fn new(run: &Run, _: &dyn Fn(&str) -> bool) -> Self {
-        Self { run: run.name.clone(), layers: ById::default(), tokens: Split::default() }
+        let (run, findings) = (run.name.clone(), run.findings.clone());
+        Self { run, layers: ById::default(), tokens: Split::default(), findings }
     }
 
     fn add(&mut self, part: &Part, _: &mut Vec<Layer>) {
         for (token, _, decisions) in part.tokens() {
-            self.tokens.add(token.kind, 1);
+            self.tokens.add(token.kind, token.count() as usize);
             for decision in decisions {
                 let (ids, facts) = (part.routing.ids(decision), decision.facts);
                 let layer = self.layers.entry(layer_id(facts.layer));
                 layer.layer = facts.layer;
-                layer.choices.add(token.kind, ids.len());
                 layer.highest_id = ids.iter().copied().fold(layer.highest_id, i32::max);
+                if let Some(tokens) = facts.summed {
+                    let choices = part.routing.counts(decision).iter().map(|n| *n as usize).sum();
+                    layer.choices.add(token.kind, choices);
+                    layer.top_k = layer.top_k.max(choices.div_ceil(tokens.max(1) as usize));
+                    continue;
+                }
+                layer.choices.add(token.kind, ids.len());
                 layer.top_k = layer.top_k.max(ids.len());
                 layer.lacks_ids |= !facts.is_complete;
                 layer.first_ids.extend(ids.iter().take(FIRST_IDS - layer.first_ids.len()));
@@ -68,5 +78,11 @@ impl View for Layers {
         let whole =
             |layer: &Layer| Layer { run: self.run.clone(), tokens: self.tokens, ..layer.clone() };
         rows.extend(seen.map(|(_, layer)| whole(layer)));
+        rows.extend(
+            self.findings.iter().map(|finding| Layer {
+                finding: Some(finding.clone()),
+                ..whole(&Layer::default())
+            }),
+        );
     }
 }

@@ -12,6 +12,13 @@ pub struct Passes {
     open: Option<Pass>,
     /// The last pass that each layer ran in.
     layers: ById<Option<i32>>,
+    steps: foldhash::HashMap<Option<i32>, Step>,
+}
+
+/// A sequence's last pass.
+struct Step {
+    start_ns: i64,
+    tokens: i32,
 }
 
 #[derive(Default)]
@@ -22,6 +29,15 @@ pub struct Pass {
     pub first_token: Option<i32>,
     pub tokens: i32,
     pub prompt_tokens: i32,
+    pub generated_tokens: i32,
+    /// Those that were checked, and those of them that were kept.
+    pub drafts: i32,
+    pub kept_drafts: i32,
+    /// Over the texts that it generates for: what each gained from its pass before, and the time since that
+    /// began. A text that a prompt has held up meanwhile is left out.
+    pub stepped_tokens: i32,
+    pub stepped_ns: i64,
+    pub time_us: Option<i64>,
     pub layers: i64,
     pub start_ns: Option<i64>,
     pub end_ns: Option<i64>,
@@ -33,24 +49,48 @@ impl View for Passes {
     type Row = Pass;
 
     fn new(run: &Run, _: &dyn Fn(&str) -> bool) -> Self {
-        Self { run: run.name.clone(), open: None, layers: ById::default() }
+        Self {
+            run: run.name.clone(),
+            open: None,
+            layers: ById::default(),
+            steps: Default::default(),
+        }
     }
 
     fn add(&mut self, part: &Part, rows: &mut Vec<Pass>) {
         for (token, place, decisions) in part.tokens() {
-            rows.extend(self.open.take_if(|pass| pass.id != token.pass_id));
+            if let Some(done) = self.open.take_if(|pass| pass.id != token.pass_id) {
+                if done.prompt_tokens > 0 || done.id.checked_add(1) != Some(token.pass_id) {
+                    self.steps.clear();
+                }
+                rows.push(done);
+            }
             let pass = self.open.get_or_insert_with(|| Pass {
                 run: self.run.clone(),
                 id: token.pass_id,
                 kind: token.kind,
                 first_token: token.id,
                 tokens: place.pass_tokens,
+                time_us: token.cost.time_us,
                 ..Pass::default()
             });
             let cost = token.cost;
             let end_ns = cost.start_ns.zip(cost.duration_ns).map(|(at, ns)| at.saturating_add(ns));
             pass.kind = pass.kind.mixed_with(token.kind);
-            pass.prompt_tokens += i32::from(token.kind == PassKind::Prompt);
+            let of_kind = |kind| if token.kind == kind { token.count() } else { 0 };
+            pass.prompt_tokens += of_kind(PassKind::Prompt);
+            pass.generated_tokens += of_kind(PassKind::Decode);
+            pass.drafts += i32::from(token.is_draft);
+            pass.kept_drafts += i32::from(token.is_draft && token.kind == PassKind::Decode);
+            if let Some(start_ns) = cost.start_ns.filter(|_| token.kind >= PassKind::Decode) {
+                let step = self.steps.entry(token.sequence).or_insert(Step { start_ns, tokens: 0 });
+                if step.start_ns < start_ns {
+                    pass.stepped_tokens += std::mem::take(&mut step.tokens);
+                    pass.stepped_ns =
+                        pass.stepped_ns.saturating_add(start_ns.saturating_sub(step.start_ns));
+                }
+                *step = Step { start_ns, tokens: step.tokens + of_kind(PassKind::Decode) };
+            }
             pass.start_ns = pass.start_ns.into_iter().chain(cost.start_ns).min();
             pass.end_ns = pass.end_ns.max(end_ns);
             pass.major_faults = pass.major_faults.max(cost.major_faults);

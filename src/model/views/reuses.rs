@@ -12,11 +12,13 @@ pub struct Reuses {
     recall: Recall,
     by_distance: Vec<i64>,
     is_complete: bool,
+    has_sums: bool,
 }
 
 pub struct Reuse {
     pub run: Arc<str>,
-    pub distance: i64,
+    /// `None` in the only row of a run whose tokens are summed.
+    pub distance: Option<i64>,
     pub count: i64,
     /// Of the whole run.
     pub is_complete: bool,
@@ -26,12 +28,18 @@ impl View for Reuses {
     type Row = Reuse;
 
     fn new(run: &Run, _: &dyn Fn(&str) -> bool) -> Self {
-        let by_distance = vec![0; run.census.token_total as usize + 1];
-        Self { run: run.name.clone(), recall: Recall::default(), by_distance, is_complete: true }
+        let (run, recall, by_distance) = (run.name.clone(), Recall::default(), Vec::new());
+        Self { run, recall, by_distance, is_complete: true, has_sums: false }
     }
 
     fn add(&mut self, part: &Part, _: &mut Vec<Reuse>) {
         for (_, place, decisions) in part.tokens() {
+            self.has_sums |= decisions[0].facts.summed.is_some();
+            if self.has_sums {
+                return;
+            }
+            let farthest = (place.number - place.opening) as usize;
+            self.by_distance.resize(self.by_distance.len().max(farthest + 1), 0);
             self.recall.with(place, |memory| {
                 for decision in decisions.iter().filter(|decision| decision.facts.is_choice) {
                     self.is_complete &= decision.facts.is_complete;
@@ -45,11 +53,14 @@ impl View for Reuses {
     }
 
     fn finish(self, rows: &mut Vec<Reuse>) {
-        let Self { run, by_distance, is_complete, .. } = self;
+        let Self { run, by_distance, is_complete, has_sums, .. } = self;
+        if has_sums {
+            return rows.push(Reuse { run, distance: None, count: 0, is_complete });
+        }
         let seen = (0..).zip(by_distance).skip(1).filter(|(_, count)| *count > 0);
         rows.extend(seen.map(|(distance, count)| Reuse {
             run: run.clone(),
-            distance,
+            distance: Some(distance),
             count,
             is_complete,
         }));

@@ -1,5 +1,5 @@
 // The sentences that the report opens with, and the comparison with a baseline.
-import { call, data } from "./data.js";
+import { call, data, stepNoun, steps } from "./data.js";
 import { csv, element, hint, section, table } from "./dom.js";
 import { show, showBytes, showCount, showShare } from "./format.js";
 
@@ -9,6 +9,7 @@ import { show, showBytes, showCount, showShare } from "./format.js";
 const MEASURES = {
   "tokens generated": (timing) => timing.generated_tokens,
   "tokens a second": (timing) => (timing.generated_tokens ? timing.tokens_per_second : null),
+  "% of drafts accepted": (timing) => (timing.accepted_share === null ? null : 100 * timing.accepted_share),
   "ms for a usual pass": (timing) => timing.p50_token_ms,
   "ms for the slowest pass in 100": (timing) => timing.p99_token_ms,
   "tokens of prompts": (timing) => timing.prompt_tokens,
@@ -31,6 +32,15 @@ const paragraph = (topic, sentence) =>
         sentence,
       );
 
+const privacy = () =>
+  steps.length
+    ? element(
+        "p",
+        { id: "privacy", className: "warning" },
+        `This page holds detail by the ${stepNoun}, from which someone with the model can recover some of the text. Share it only with those who may read that.`,
+      )
+    : "";
+
 export function answer() {
   const { trace, map } = data.arguments;
   const sentences = data.overview?.sentences ?? [{ topic: "checks", sentence: "The input has no rows." }];
@@ -46,6 +56,7 @@ export function answer() {
     "summary",
     data.overview?.run ?? "Summary",
     { csv: () => csv(sentences) },
+    privacy(),
     ...shown.map(({ topic, sentence }) => paragraph(topic, sentence)),
     element("div", { className: "figures" }, ...figures),
     notes.length

@@ -1,6 +1,6 @@
 // Speed against RAM, and hit rates against a cache's size.
 import { chart } from "./chart.js";
-import { call, data, steps } from "./data.js";
+import { call, data } from "./data.js";
 import { csv, element, hint, labelled, menu, png, section, table, toolbar } from "./dom.js";
 import { byteUnit, show, showBytes, showShare } from "./format.js";
 import { chosenSql } from "./selection.js";
@@ -129,7 +129,7 @@ export function cacheCurves() {
     "Cache policies",
     { csv: () => csv(caches), png: () => png(view.canvas) },
     hint(
-      `For an engine with its own cache of whole experts, which starts empty and sees ${show(steps.filter((step) => step.is_counted).length)} tokens.`,
+      `For an engine with its own cache of whole experts, which starts empty and sees ${show(data.early.replayed)} tokens.`,
     ),
     view.node,
   );

@@ -25,6 +25,7 @@ import { byId } from "./dom.js";
  * @property {Totals & {run: string, findings: Finding[] | null, timing: Timing | null} | null} before
  * @property {object} early
  * @property {{step_id: number, pass_kind: string, token_id: number, is_counted: boolean}[] | null} early.steps
+ * @property {number} early.replayed the counted steps that the caches saw, whether or not they are shown
  * @property {Shape[] | null} early.shapes
  * @property {Column[]} early.columns
  * @property {Column[]} early.reads

@@ -124,7 +124,9 @@ export function chosenSql(...ignored) {
         moment !== undefined && `entry_id <= ${ops.entry[moment]}`,
       ]
     : [
-        `token BETWEEN ${all[0] + 1} AND ${all[all.length - 1] + 1}`,
+        steps.length
+          ? `token BETWEEN ${all[0] + 1} AND ${all[all.length - 1] + 1}`
+          : `token <= ${data.early.replayed}`,
         (search || range) &&
           `layer_id IN (${[...new Set(chosenOps().map((op) => shapes[ops.shape[op]].layer_id)), "NULL"]})`,
         range && `list_contains(expert_ids, ${range.expert_id})`,

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::formats::trace::PassKind;
 use crate::model::by_id::{ById, layer_id};
 use crate::model::reads::{self, Chosen, Weights};
-use crate::model::routing::{Decision, Part, Parts, Routing, Run, Token};
+use crate::model::routing::{Decision, Needs, Part, Parts, Place, Routing, Run, Token};
 use crate::task::pause;
 
 /// For each of a run's layers: the map's, and its stacks with how many experts share a slice.
@@ -20,7 +20,7 @@ pub fn without_map(run: Run) -> History {
 pub async fn with_map(run: Run, weights: &Weights, scores_prompts: bool) -> Result<History> {
     let misfit = |problem| reads::misfit(&run.name, problem);
     let mut sums = Sums::default();
-    for parts in WholePasses(run.parts(false)?) {
+    for parts in WholePasses(run.parts(Needs::Ids)?) {
         each_pass(&parts?, |pass| sums.add(pass, scores_prompts));
         pause().await;
     }
@@ -64,7 +64,7 @@ fn history(run: Run, layers: Option<Arc<Layers>>, totals: Option<Totals>) -> His
         read: Box::new(move || {
             let mut stacks =
                 layers.clone().map_or_else(|| Stacks::Numbered(ById::default()), Stacks::OfMap);
-            Ok(Box::new(WholePasses(run.parts(false)?).map(move |parts| {
+            Ok(Box::new(WholePasses(run.parts(Needs::Ids)?).map(move |parts| {
                 let mut stretch = Stretch::default();
                 each_pass(&parts?, |pass| stacks.add_pass(&mut stretch, pass));
                 Ok::<_, Error>(Arc::new(stretch))
@@ -98,7 +98,8 @@ impl Iterator for WholePasses {
 }
 
 struct Pass<'a, 'b> {
-    tokens: i32,
+    /// Of any of its tokens.
+    place: Place,
     /// In the order of reading, and then of tokens.
     choices: &'b [Choice<'a>],
 }
@@ -111,20 +112,20 @@ struct Choice<'a> {
 }
 
 fn each_pass(parts: &[Part], mut visit: impl FnMut(Pass)) {
-    let (mut choices, mut tokens) = (Vec::<Choice>::new(), 0);
-    let mut close = |choices: &mut Vec<Choice>, tokens| {
+    let (mut choices, mut last) = (Vec::<Choice>::new(), Place::default());
+    let mut close = |choices: &mut Vec<Choice>, place| {
         if !choices.is_empty() {
             choices.sort_by_key(|choice| (choice.decision.facts.turn, choice.decision.facts.layer));
-            visit(Pass { tokens, choices });
+            visit(Pass { place, choices });
             choices.clear();
         }
     };
     for part in parts {
-        for (token, place, decisions) in part.tokens() {
+        for (token, place, decisions) in part.computed() {
             if choices.last().is_some_and(|last| last.token.pass_id != token.pass_id) {
-                close(&mut choices, tokens);
+                close(&mut choices, last);
             }
-            tokens = place.pass_tokens;
+            last = place;
             choices.extend(decisions.iter().map(|decision| Choice {
                 routing: &part.routing,
                 token,
@@ -132,7 +133,7 @@ fn each_pass(parts: &[Part], mut visit: impl FnMut(Pass)) {
             }));
         }
     }
-    close(&mut choices, tokens);
+    close(&mut choices, last);
 }
 
 impl Pass<'_, '_> {
@@ -167,7 +168,7 @@ impl Sums {
         let is_scored = scores_prompts || !pass.is_prompt();
         if is_scored {
             self.passes += 1;
-            self.tokens += i64::from(pass.tokens);
+            self.tokens += i64::from(pass.place.pass_tokens);
         }
         for choice in pass.choices {
             self.lacks_ids |= is_scored && !choice.decision.facts.is_complete;
@@ -200,7 +201,7 @@ impl Stacks {
                 token_id: token.id,
                 layer: decision.facts.layer,
                 is_prompt,
-                is_batch: pass.tokens > 1,
+                is_batch: pass.place.is_in_batch,
                 lacks_ids: alike.iter().any(|choice| !choice.decision.facts.is_complete),
             };
             let experts = stretch.add_experts(|all| {

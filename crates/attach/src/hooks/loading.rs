@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use tensor_trace_capture::machine;
 use tensor_trace_capture::model::shard_paths;
-
-use crate::memory;
 
 static IS_TOO_LARGE: AtomicBool = AtomicBool::new(false);
 
@@ -16,7 +15,7 @@ pub fn note_opened(path: &Path) {
         .map(|file| file.len())
         .sum();
     IS_TOO_LARGE
-        .fetch_or(memory::room().is_some_and(|room| bytes > room.available), Ordering::Relaxed);
+        .fetch_or(machine::room().is_some_and(|room| bytes > room.available), Ordering::Relaxed);
 }
 
 pub fn is_too_large() -> bool {

@@ -9,6 +9,7 @@ mod callback;
 #[cfg_attr(target_os = "macos", path = "mach_o.rs")]
 #[cfg_attr(not(target_os = "macos"), path = "elf.rs")]
 mod linker;
+mod llama;
 mod loading;
 pub mod pages;
 
@@ -47,7 +48,7 @@ hooks! {
         if !header.is_null() {
             let path = Path::new(OsStr::from_bytes(CStr::from_ptr(path).to_bytes()));
             guarded(|settings| {
-                settings.note("attached");
+                settings.note("attached", "");
                 models::note_opened(path);
                 if settings.speeds_up() {
                     loading::note_opened(path);
@@ -60,6 +61,24 @@ hooks! {
 
     fn llama_set_warmup(real, context: Opaque, uses_every_expert: bool) -> () {
         real(context, uses_every_expert && !loading::is_too_large())
+    }
+
+    fn llama_synchronize(real, context: Opaque) -> () {
+        llama::waiting(context, || real(context), |_, _| Ok(()))
+    }
+
+    fn llama_get_logits(real, context: Opaque) -> *const f32 {
+        llama::waiting(context, || real(context), |recorder, _| recorder.note_reading(None))
+    }
+
+    fn llama_get_logits_ith(real, context: Opaque, token: i32) -> *const f32 {
+        llama::waiting(context, || real(context, token), |recorder, scores| recorder.note_reading(llama::start_of(scores)))
+    }
+
+    fn ggml_backend_sched_synchronize(real, scheduler: Opaque) -> () {
+        in_context(scheduler, |context, _| context.recorder.note_wait());
+        llama::note_wait(scheduler);
+        real(scheduler)
     }
 
     fn ggml_backend_sched_reserve(real, scheduler: Opaque, graph: Opaque) -> bool {
@@ -94,7 +113,7 @@ hooks! {
         }
         if status == SUCCESS {
             if running.is_recorded {
-                ggml::synchronize(scheduler);
+                Real::ggml_backend_sched_synchronize()(scheduler);
             }
             in_context(scheduler, |context, settings| context.end_pass(&running, settings));
         }
@@ -119,12 +138,12 @@ hooks! {
 /// `scheduler` must be live.
 unsafe fn in_context<T>(
     scheduler: Opaque,
-    work: impl FnOnce(&mut Context, &Settings) -> T,
+    work: impl FnOnce(&mut Context, &'static Settings) -> T,
 ) -> Option<T> {
     static REFUSAL: OnceLock<Option<String>> = OnceLock::new();
     guarded(|settings| {
         let refusal = REFUSAL.get_or_init(|| {
-            settings.note("attached");
+            settings.note("attached", "");
             // SAFETY: the linker gives the functions of the ggml that the program has loaded.
             unsafe { ggml::use_loaded(linker::find) }.err().map(|error| error.to_string())
         });

@@ -53,6 +53,7 @@ macro_rules! functions {
 
 functions! {
     fn ggml_op_name(c_int) -> *const c_char;
+    fn ggml_type_name(c_int) -> *const c_char;
     fn ggml_nbytes(*const Raw) -> usize;
     fn ggml_graph_n_nodes(Opaque) -> c_int;
     fn ggml_graph_node(Opaque, c_int) -> *mut Raw;
@@ -60,7 +61,6 @@ functions! {
     fn ggml_backend_buffer_get_usage(Opaque) -> c_int;
     fn ggml_backend_buffer_name(Opaque) -> *const c_char;
     fn ggml_backend_sched_get_backend(Opaque, c_int) -> Opaque;
-    fn ggml_backend_sched_synchronize(Opaque);
     // These are for the probe.
     fn ggml_init(ContextParameters) -> Opaque;
     fn ggml_free(Opaque);
@@ -119,15 +119,6 @@ pub unsafe fn nodes(graph: Opaque) -> impl Iterator<Item = Tensor> {
 pub unsafe fn first_backend(scheduler: Opaque) -> Opaque {
     // SAFETY: as the caller promises, and a scheduler has at least the CPU.
     unsafe { (ggml().functions.ggml_backend_sched_get_backend)(scheduler, 0) }
-}
-
-/// Waits until the scheduler's devices are done.
-///
-/// # Safety
-/// `scheduler` must be live, and in use by this thread alone.
-pub unsafe fn synchronize(scheduler: Opaque) {
-    // SAFETY: as the caller promises.
-    unsafe { (ggml().functions.ggml_backend_sched_synchronize)(scheduler) }
 }
 
 fn op_name(functions: &Functions, op: c_int) -> &'static str {

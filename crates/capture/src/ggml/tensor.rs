@@ -72,6 +72,13 @@ impl Tensor {
         op_name(&ggml().functions, self.raw().op)
     }
 
+    /// Such as `f16` or `q8_0`.
+    pub fn type_name(self) -> &'static str {
+        // SAFETY: the type is a tensor's, and the names are static.
+        let name = unsafe { CStr::from_ptr((ggml().functions.ggml_type_name)(self.raw().kind)) };
+        name.to_str().unwrap_or_default()
+    }
+
     /// Whether it picks rows or slices by the expert ids in its third source.
     pub fn is_routed(self) -> bool {
         matches!(self.op_name(), "MUL_MAT_ID" | "ADD_ID")

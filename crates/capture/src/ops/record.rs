@@ -1,5 +1,7 @@
 //! An op as a record.
 
+use std::collections::BTreeSet;
+
 use tensor_trace_format::{self as format, ExpertSet, Name, Record, Source, SourceData, op};
 use zerocopy::FromZeros;
 
@@ -67,7 +69,17 @@ fn source(tensor: Tensor, model: &Model) -> Source<{ format::NAME_BYTES }> {
 
 /// `ids` has a row for each token.
 fn add_experts(record: &mut Record, ids: &Values) {
-    for (slot, id) in record.expert_ids.iter_mut().zip(ids.integer_rows().take(1).flatten()) {
+    let mut logged = Vec::from_iter(ids.integer_rows().take(1).flatten());
+    if record.trailer.hides_ranks() {
+        // The set of a prompt's lone token would give that token away.
+        let is_lone = record.trailer.pass().is_some_and(|pass| pass.tokens == 1);
+        if is_lone && record.header.phase == format::PHASE_PROMPT {
+            return;
+        }
+        let all = BTreeSet::from_iter(ids.integers());
+        logged = all.into_iter().take(logged.len()).collect();
+    }
+    for (slot, id) in record.expert_ids.iter_mut().zip(logged) {
         *slot = id.into();
         record.num_experts += 1;
     }

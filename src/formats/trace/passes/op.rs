@@ -82,6 +82,10 @@ impl<'a> Op<'a> {
             .then(|| self.record.routes_one_token() || self.has_further_experts())
     }
 
+    pub fn is_ranked(&self) -> Option<bool> {
+        (self.summary.num_experts > 0).then(|| !self.trailer().is_some_and(|t| t.hides_ranks()))
+    }
+
     #[inline]
     pub fn token_text(&self) -> Option<&'a [u8]> {
         self.trailer()?.token_text()

@@ -10,16 +10,19 @@ pub enum PassKind {
     Prompt,
     #[default]
     Decode,
+    /// A draft of speculative decoding that wasn't kept, or a token that was run again because of one.
+    Rejected,
 }
 
 impl PassKind {
-    pub const ALL: [Self; 3] = [Self::Warmup, Self::Prompt, Self::Decode];
+    pub const ALL: [Self; 4] = [Self::Warmup, Self::Prompt, Self::Decode, Self::Rejected];
 
     pub const fn name(self) -> &'static str {
         match self {
             Self::Warmup => "warmup",
             Self::Prompt => "prompt",
             Self::Decode => "decode",
+            Self::Rejected => "rejected",
         }
     }
 

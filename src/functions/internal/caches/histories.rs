@@ -76,13 +76,9 @@ pub async fn open(
     for source in sources {
         match source {
             Source::Files(paths, selection) => {
-                for path in recording::expand(files, &paths)? {
-                    let run = of_files::run(
-                        files.clone(),
-                        path,
-                        of_files::Options::default(),
-                        selection.clone(),
-                    );
+                for source in recording::sources(files, &paths)? {
+                    let run =
+                        of_files::run(source, of_files::Options::default(), selection.clone());
                     runs.push(
                         run.await.map_err(|error| ReadRouting::WANTED.explain(files, error))?,
                     );

@@ -44,13 +44,14 @@ fn pass(passes: &Input, at: usize) -> Result<Pass, String> {
     let Some((ops, positions)) = passes.field("ops").list(at) else {
         return Ok(Pass { token: token(passes, at, None)?, tokens: None, ops: Vec::new() });
     };
-    let [entries, layers, ids, are_products, weights, are_complete, sizes] = [
+    let [entries, layers, ids, are_products, weights, are_complete, are_ranked, sizes] = [
         "entry_id",
         "layer_id",
         "expert_ids",
         "is_product",
         "src0_name",
         "experts_complete",
+        "is_ranked",
         "src2_size",
     ]
     .map(|name| ops.field(name));
@@ -60,6 +61,7 @@ fn pass(passes: &Input, at: usize) -> Result<Pass, String> {
         ids: ids.items(at).filter_map(|(ids, at)| ids.integer(at)).collect(),
         reads: Reads::of(are_products.boolean(at) == Some(true), weights.text(at)),
         is_complete: are_complete.boolean(at) != Some(false),
+        is_ranked: are_ranked.boolean(at) != Some(false),
         ids_bytes: sizes.bigint(at),
     };
     Ok(Pass {
@@ -78,22 +80,30 @@ fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
             duration_ns: rows.field("pass_ns").bigint(at),
             major_faults: rows.field("major_faults").bigint(at),
             disk_bytes: rows.field("disk_bytes").bigint(at),
+            time_us: rows.field("time_us").bigint(at),
         },
+        is_draft: rows.field("is_draft").boolean(at) == Some(true),
         ..token(rows, at, Some((rows, at)))?
     };
     let (Some(id), Some(layer @ 0..)) = (token.id, rows.field("layer_id").smallint(at)) else {
         return Err("a row without a token_id, or without a layer_id from 0; filter such rows out"
             .to_owned());
     };
-    let is_list = rows.field("expert_ids").list(at).is_some();
+    let summed = rows.field("summed_tokens").integer(at).map(|tokens| {
+        let counts = rows.field("summed_counts").items(at).map(|(counts, at)| counts.integer(at));
+        (tokens.max(0) as u32, Vec::from_iter(counts.map(|count| count.unwrap_or(0).max(0) as u32)))
+    });
+    let ids_name = if summed.is_some() { "summed_ids" } else { "expert_ids" };
+    let is_list = summed.is_some() || rows.field(ids_name).list(at).is_some();
     if !is_list && rows.field("expert_id").integer(at).is_none() {
         return Err(format!(
-            "no expert for token {id} in layer {layer}; filter such rows out, or pad with -1"
+            "no expert for token {id} in layer {layer}; filter such rows out, or pad with -1. Of a prompt \
+             that was recorded without --text, keep the columns summed_tokens, summed_ids and summed_counts"
         ));
     }
     let mut choices: Vec<_> = match is_list {
         true => rows
-            .field("expert_ids")
+            .field(ids_name)
             .items(at)
             .map(|(ids, at)| (ids.integer(at).unwrap_or(-1), None))
             .collect(),
@@ -102,12 +112,17 @@ fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
             rows.field("weight").double(at),
         )],
     };
-    if let Some((weights, positions)) = rows.field("weights").list(at).filter(|_| is_list) {
-        if positions.len() != choices.len() {
-            return Err(format!(
-                "weights and expert_ids of different lengths, for token {id} in layer {layer}"
-            ));
-        }
+    let check_length = |name, length| match length == choices.len() {
+        true => Ok(()),
+        false => Err(format!(
+            "{name} and {ids_name} of different lengths, for token {id} in layer {layer}"
+        )),
+    };
+    summed.iter().try_for_each(|(_, counts)| check_length("summed_counts", counts.len()))?;
+    let given = |name| Some((name, rows.field(name).list(at).filter(|_| is_list)?));
+    let weights = given("weights").or_else(|| given("mean_weights"));
+    if let Some((name, (weights, positions))) = weights.clone() {
+        check_length(name, positions.len())?;
         choices.iter_mut().zip(positions).for_each(|(choice, at)| choice.1 = weights.double(at));
     }
     Ok(of_rows::Row {
@@ -118,5 +133,8 @@ fn row(rows: &Input, at: usize) -> Result<of_rows::Row, String> {
         is_list,
         rank: rows.field("rank").integer(at),
         is_complete: rows.field("experts_complete").boolean(at) != Some(false),
+        is_ranked: rows.field("is_ranked").boolean(at) != Some(false),
+        has_mean_weights: weights.is_some_and(|(name, _)| name == "mean_weights"),
+        summed,
     })
 }

@@ -95,7 +95,7 @@ impl<V: Listed> TableFunction for ScanView<V> {
         let threads = call.named("threads").as_u64().unwrap_or(1) as usize;
         let traces = match call.named("are_traces").as_bool() {
             Some(true) => Some(Scanning::bind(call)?),
-            _ => files.expand(&paths).map(|_| None)?,
+            _ => files.expand(&recording::without_choice(&paths)).map(|_| None)?,
         };
         Ok(Self { files, paths, traces, selection, threads, view: PhantomData })
     }
@@ -110,19 +110,14 @@ impl<V: Listed> TableFunction for ScanView<V> {
         let (files, selection) = (self.files.clone(), self.selection.clone());
         let traces =
             self.traces.as_ref().map(|traces| traces.scan_for(Needs::Experts)).transpose()?;
-        let paths =
-            if traces.is_some() { Vec::new() } else { recording::expand(&files, &self.paths)? };
-        let has_spare_threads = (1..self.threads).contains(&paths.len());
-        let open = |path| {
-            Task::new(of_files::run(
-                files.clone(),
-                path,
-                of_files::Options::default(),
-                selection.clone(),
-            ))
+        let sources =
+            if traces.is_some() { Vec::new() } else { recording::sources(&files, &self.paths)? };
+        let has_spare_threads = (1..self.threads).contains(&sources.len());
+        let open = |source| {
+            Task::new(of_files::run(source, of_files::Options::default(), selection.clone()))
         };
         let shared = Mutex::new(Shared {
-            runs: paths.into_iter().rev().map(open).collect(),
+            runs: sources.into_iter().rev().map(open).collect(),
             ..Shared::default()
         });
         Ok(Execution {

@@ -3,7 +3,7 @@
 use super::Listed;
 use crate::functions::column::Fields;
 use crate::functions::routing_rows;
-use crate::host::List;
+use crate::host::{List, Timestamp};
 use crate::model::views::counts::{Count, Counts};
 use crate::model::views::decisions::{self, Decisions};
 use crate::model::views::layers::{Layer, Layers};
@@ -29,9 +29,9 @@ impl Listed for Counts {
         experts_complete: bool = |count| count.is_complete,
         layer_tokens: i64 = |count| count.layer_tokens,
         id_tokens: i64 = |count| count.id_tokens,
-        repeated: i64 = |count| i64::from(count.recurrence.repeated),
-        repeatable: i64 = |count| i64::from(count.recurrence.repeatable),
-        longest_streak: i64 = |count| i64::from(count.recurrence.longest_streak),
+        repeated: i64 = |count| count.recurrence.map(|own| i64::from(own.repeated)),
+        repeatable: i64 = |count| count.recurrence.map(|own| i64::from(own.repeatable)),
+        longest_streak: i64 = |count| count.recurrence.map(|own| i64::from(own.longest_streak)),
         weight_sum: f64 = |count| count.weight_sum,
         energy_sum: f64 = |_| None::<f64>,
         down_columns: i64 = |_| None::<i64>,
@@ -52,6 +52,12 @@ impl Listed for Passes {
         major_faults: i64 = |pass| pass.major_faults,
         disk_bytes: i64 = |pass| pass.disk_bytes,
         layers_accessed: i64 = |pass| pass.layers,
+        generated_tokens: i32 = |pass| pass.generated_tokens,
+        drafts: i32 = |pass| pass.drafts,
+        kept_drafts: i32 = |pass| pass.kept_drafts,
+        stepped_tokens: i32 = |pass| pass.stepped_tokens,
+        stepped_ns: i64 = |pass| pass.stepped_ns,
+        time_utc: Timestamp = |pass| pass.time_us.map(Timestamp),
     };
 }
 
@@ -78,5 +84,8 @@ impl Listed for Layers {
         top_k: i64 = |layer| layer.top_k as i64,
         is_complete: bool = |layer| !layer.lacks_ids,
         first_ids: List<[i32; 0]> = |layer| List(layer.first_ids.iter().copied()),
+        severity: &str = |layer| layer.finding.as_ref().map(|finding| finding.severity),
+        code: &str = |layer| layer.finding.as_ref().map(|finding| finding.code),
+        message: &str = |layer| layer.finding.as_ref().map(|finding| finding.message.as_str()),
     };
 }

@@ -5,14 +5,12 @@ use super::origin::Origin;
 use crate::error::Result;
 use crate::files::Files;
 use crate::formats::{recording, trace};
-use crate::functions::arguments;
 use crate::functions::column::Fields;
 use crate::host::{Input, Output};
 
 pub struct About {
     form: Option<&'static str>,
     run: String,
-    own_map: Option<String>,
 }
 
 pub const FIELDS: Fields<About> = fields! { About;
@@ -20,8 +18,6 @@ pub const FIELDS: Fields<About> = fields! { About;
     form: &str = |about| about.form,
     /// An empty one too. A name may be a table's, whose runs are others; then none of these has rows.
     run: &str = |about| about.run.as_str(),
-    /// The first run, if it is a recording that can serve as the map.
-    own_map: &str = |about| about.own_map.as_deref(),
 };
 
 pub fn about(files: &Files, arguments: &[Input], output: &mut Output) -> Result<()> {
@@ -29,18 +25,13 @@ pub fn about(files: &Files, arguments: &[Input], output: &mut Output) -> Result<
         let given = Given::of(&arguments[0].value(row)?, "trace")?;
         let origin = given.origin(files)?;
         let runs = runs(files, &given, &origin);
-        let has_layout = |path: &&String| {
-            files.stream(path).is_ok_and(|stream| recording::shards(path, stream).is_ok())
-        };
-        let form = origin.known_form();
-        let own_map = runs.first().filter(|_| form == Some("routing")).filter(has_layout).cloned();
-        all.extend(runs.into_iter().map(|run| About { form, run, own_map: own_map.clone() }));
+        all.extend(runs.into_iter().map(|run| About { form: origin.known_form(), run }));
         Ok(())
     })
 }
 
 fn runs(files: &Files, given: &Given, origin: &Origin) -> Vec<String> {
-    let names = given.by_role.values().next().and_then(arguments::texts).unwrap_or_default();
+    let names = given.names();
     // The reader has the better message for what fails here.
     let runs = match origin {
         Origin::Files { form: "ops", .. }
@@ -48,7 +39,9 @@ fn runs(files: &Files, given: &Given, origin: &Origin) -> Vec<String> {
             trace::run_names(files, &names).ok()
         }
         Origin::Table { is_folder: false, .. } => None,
-        _ => recording::expand(files, &names).ok(),
+        _ => recording::sources(files, &names)
+            .ok()
+            .map(|all| all.into_iter().map(|own| own.name).collect()),
     };
     runs.unwrap_or(names)
 }

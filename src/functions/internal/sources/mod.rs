@@ -10,6 +10,7 @@ mod delimited;
 mod forms;
 mod origin;
 mod select;
+mod setups;
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ use self::origin::{CTE, Origin};
 use super::{each_row, from_sql};
 use crate::error::Result;
 use crate::files::Files;
-use crate::functions::arguments::as_sql;
+use crate::functions::arguments::{as_sql, texts};
 use crate::host::{RunOnFiles, ScalarFunction, SqlType, Value};
 
 const ANY: (&str, SqlType) = ("value", SqlType::Any);
@@ -50,6 +51,22 @@ pub const ON_FILES: &[ScalarFunction<RunOnFiles>] = &[
         parameters: &[ANY],
         returns: about::FIELDS.sql_type,
         run: about::about,
+    },
+    ScalarFunction {
+        name: "_tt_setup",
+        parameters: &[ANY],
+        returns: setups::FIELDS.sql_type,
+        run: setups::setup,
+    },
+    ScalarFunction {
+        name: "_tt_for_each_setup",
+        parameters: &[ANY, ("query", SqlType::Varchar)],
+        returns: SqlType::Varchar,
+        run: |files, arguments, output| {
+            each_row(arguments, output, |[trace, query]| {
+                Ok(setups::for_each(files, trace, query.as_str().unwrap_or_default()))
+            })
+        },
     },
     ScalarFunction {
         name: "_tt_adapt",
@@ -113,6 +130,10 @@ impl Given {
 
     fn role(&self) -> &str {
         self.by_role.keys().next().map_or("", String::as_str)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.by_role.values().next().and_then(texts).unwrap_or_default()
     }
 
     fn origin(&self, files: &Files) -> Result<Origin> {

@@ -54,6 +54,9 @@ impl Origin {
             let takes = "a path, a list of paths, or the name of a table, view or CTE";
             return Err(Error::new(format!("{role} must be {takes}, not {}", as_sql(source))));
         };
+        if recording::without_choice(&names) != names {
+            return Ok(Self::Files { paths: as_sql(source), form: "routing" });
+        }
         if let Some(table) = Self::table(files, source) {
             return Ok(table);
         }
@@ -63,11 +66,12 @@ impl Origin {
         if names.iter().all(|name| name.to_lowercase().ends_with(".parquet")) {
             return Ok(Self::parquet(files, paths, &found));
         }
-        let kind =
-            found.first().and_then(|first| match recording::in_folder(files, first).is_empty() {
-                true => Some(Kind::of(&files.stream(first).ok()?.head())),
-                false => Some(Kind::Recording),
-            });
+        let kind = found.first().and_then(|first| {
+            if recording::has_our_name(first) || !recording::in_folder(files, first).is_empty() {
+                return Some(Kind::Recording);
+            }
+            Some(Kind::of(&files.stream(first).ok()?.head()))
+        });
         let may_be_run = !["map", "stacks", "events", "blktrace", "extents"].contains(&role);
         Ok(match kind {
             Some(Kind::Parquet) => Self::parquet(files, paths, &found),
@@ -99,6 +103,7 @@ impl Origin {
         let ending = given.rsplit_once('.').map(|(_, ending)| ending.to_lowercase());
         let is_path = is_file
             || given.contains(['/', MAIN_SEPARATOR, '*', '?', '['])
+            || recording::without_choice(&[given.to_owned()])[0] != given
             || given.starts_with(['~', '.'])
             || ending.is_some_and(|ending| is_folder || FILE_ENDINGS.contains(&ending.as_str()));
         let quoted = quoted_name(given).filter(|_| !is_path || given.ends_with('"'))?;
@@ -133,15 +138,20 @@ impl Origin {
             Self::Text { relation, .. } => relation.clone(),
             Self::Parquet { paths, .. } => format!("read_parquet({paths})"),
             Self::Table { .. } if self.is_users_table() => format!("{CTE}{role}"),
-            Self::Table { given, quoted, is_folder, has_recordings } => {
-                let reader = match (form.is_run(), has_recordings) {
-                    (true, true) => "read_routing",
-                    (true, false) => "read_tensor_trace",
-                    (false, _) => form.reader,
-                };
+            Self::Table { given, quoted, is_folder, .. } => {
+                let reader = self.folders_reader(form);
                 BEING_BOUND.set(is_folder.then(|| (given.clone(), Some(reader.to_owned()))));
                 quoted.clone()
             }
+        }
+    }
+
+    /// For a name that may be a folder's.
+    pub fn folders_reader(&self, form: &Form) -> &'static str {
+        match self {
+            _ if !form.is_run() => form.reader,
+            Self::Table { has_recordings: true, .. } => "read_routing",
+            _ => "read_tensor_trace",
         }
     }
 

@@ -59,6 +59,9 @@ pub fn source(files: &Files, input: &Value, request: &Request) -> Result<String>
         (Origin::Table { quoted, is_folder: false, .. }, _) if request.stands_alone => {
             quoted.clone()
         }
+        (Origin::Table { given, .. }, _) if request.stands_alone => {
+            format!("{}({})", origin.folders_reader(own_form), quote(given))
+        }
         _ => origin.relation(own_form, given.role()),
     };
     let types = form.columns();

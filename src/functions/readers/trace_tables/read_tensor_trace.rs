@@ -127,6 +127,8 @@ const GROUPS: &[(Depth, &[TraceColumn])] = &[
         columns! { Op;
             /// In a recording, the token that a one-token pass takes in, cut to 31 bytes; else NULL.
             token_text: &str = |op| op.token_text().map(Text::Lossy),
+            /// False where `expert_ids` just ascend, as in a recording without `--text`; NULL without ids.
+            is_ranked: bool = |op| op.is_ranked(),
         },
     ),
 ];

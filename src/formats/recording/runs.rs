@@ -1,0 +1,157 @@
+//! Sorts files into runs. A run's files are known by what they hold, since they may have been renamed.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use tensor_trace_format::recording::{Item, Shard, Start, VERSION};
+
+use super::{Choice, Description, Found, Items, Opener, Step, Walk, in_folder, without_choice};
+use crate::error::{Error, Result};
+use crate::files::{Files, Stamp};
+
+/// What becomes one run in SQL.
+#[derive(Clone)]
+pub struct Source {
+    /// The path of its first file, or `pool`.
+    pub name: String,
+    /// The files of each run that was recorded, in order. There are none for a file of another kind.
+    pub members: Vec<Vec<String>>,
+    pub choice: Choice,
+    pub open: Opener,
+}
+
+/// What a file's start tells.
+#[derive(Default)]
+struct Heading {
+    path: String,
+    is_recording: bool,
+    run: Option<u64>,
+    first_pass: u64,
+    span: Option<Range<i64>>,
+}
+
+/// The runs that the patterns name, with each folder of recordings spelled out.
+pub fn sources(files: &Files, patterns: &[String]) -> Result<Vec<Source>> {
+    let choice = Choice::of(patterns)?;
+    let open: Opener = Arc::new({
+        let files = files.clone();
+        move |path| files.stream(path)
+    });
+    let (mut runs, mut places) = (Vec::<Vec<Heading>>::new(), HashMap::new());
+    for path in paths(files, &without_choice(patterns))? {
+        let heading = Heading::of(files, path, &choice)?;
+        let place = heading.run.map_or(runs.len(), |run| *places.entry(run).or_insert(runs.len()));
+        runs.resize_with(runs.len().max(place + 1), Vec::new);
+        runs[place].push(heading);
+    }
+    let mut sources = Vec::new();
+    for mut run in runs {
+        run.sort_by_key(|heading| heading.first_pass);
+        run.retain(|heading| heading.may_be_in(&choice));
+        let Some(first) = run.first() else { continue };
+        let own = first.is_recording.then(|| run.iter().map(|file| file.path.clone()).collect());
+        let (name, members) = (first.path.clone(), Vec::from_iter(own));
+        let source = Source { name, members, choice: choice.clone(), open: open.clone() };
+        let starts_within =
+            |file: &Heading| choice.takes(file.span.as_ref().map(|span| span.start));
+        if run.iter().any(starts_within) || source.has_anything()? {
+            sources.push(source);
+        }
+    }
+    if sources.is_empty() && choice.stretch.is_some() {
+        let problem =
+            "nothing was recorded in that stretch; read_recording_info tells when each run began";
+        return Err(Error::in_file(&patterns[0], problem));
+    }
+    if choice.pools { pooled(sources) } else { Ok(sources) }
+}
+
+fn paths(files: &Files, patterns: &[String]) -> Result<Vec<String>> {
+    let spell = |path: String| {
+        Some(in_folder(files, &path)).filter(|own| !own.is_empty()).unwrap_or_else(|| vec![path])
+    };
+    let mut paths: Vec<_> = files.expand(patterns)?.into_iter().flat_map(spell).collect();
+    let mut seen = HashSet::new();
+    paths.retain(|path| seen.insert(path.clone()));
+    // A glob also finds the files that copytruncate has emptied.
+    let is_emptied =
+        |path: &String| super::has_our_name(path) && Stamp::of(path).is_some_and(|at| at.len == 0);
+    if !paths.iter().all(is_emptied) {
+        paths.retain(|path| !is_emptied(path));
+    }
+    Ok(paths)
+}
+
+fn pooled(sources: Vec<Source>) -> Result<Vec<Source>> {
+    let shapes = |shards: Vec<Shard>| {
+        let tensors = shards.into_iter().flat_map(|shard| shard.header.tensors);
+        tensors.map(|tensor| (tensor.name, tensor.shape)).collect::<HashSet<_>>()
+    };
+    let mut first = None;
+    for source in &sources {
+        let Some(own) = Description::of(source)?.layout.map(|(_, shards)| shapes(shards)) else {
+            continue;
+        };
+        let (name, known) = first.get_or_insert_with(|| (&source.name, own.clone()));
+        if *known != own {
+            let problem =
+                format!("its model isn't that of \"{name}\"; pool one model's files, by a glob");
+            return Err(Error::in_file(&source.name, problem));
+        }
+    }
+    let join = |mut pool: Source, next: Source| {
+        pool.members.extend(next.members);
+        pool
+    };
+    let pool = sources.into_iter().reduce(join);
+    Ok(Vec::from_iter(pool.map(|pool| Source { name: "pool".to_owned(), ..pool })))
+}
+
+impl Source {
+    pub fn walk(&self) -> Walk {
+        Walk::of(self.clone())
+    }
+
+    /// Whether its stretch has a pass, or damage that may have been one.
+    fn has_anything(&self) -> Result<bool> {
+        let is_something =
+            |step: &Result<Step>| matches!(step, Err(_) | Ok(Step::Pass(_) | Step::Damage { .. }));
+        Ok(self.walk().find(is_something).transpose()?.is_some())
+    }
+}
+
+impl Heading {
+    fn of(files: &Files, path: String, choice: &Choice) -> Result<Self> {
+        let stream = files.stream(&path).ok().filter(|stream| super::is_at(&path, &stream.head()));
+        let Some(stream) = stream else {
+            return match choice.ending.is_empty() {
+                true => Ok(Self { path, ..Self::default() }),
+                false => Err(Error::in_file(&path, "since, until and #pool take recordings alone")),
+            };
+        };
+        let mut items = Items::open(&path, stream)?;
+        if items.version() < VERSION && choice.stretch.is_some() {
+            let problem = "version 1 has no wall clock to choose a stretch by; leave this file out";
+            return Err(Error::in_file(&path, problem));
+        }
+        let mut heading = Self { path, is_recording: true, ..Self::default() };
+        for found in items.by_ref() {
+            match found? {
+                Found::Item(Item::Start(Start { first_pass, span, .. })) => {
+                    (heading.first_pass, heading.span) =
+                        (first_pass, span.map(|[start, end]| start..end));
+                }
+                Found::Item(Item::Pass(pass)) => heading.first_pass = pass.number,
+                _ => continue,
+            }
+            break;
+        }
+        Ok(Self { run: items.run, ..heading })
+    }
+
+    fn may_be_in(&self, choice: &Choice) -> bool {
+        let both = self.span.as_ref().zip(choice.stretch.as_ref());
+        both.is_none_or(|(own, wanted)| own.start < wanted.end && wanted.start < own.end)
+    }
+}

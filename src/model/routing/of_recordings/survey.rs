@@ -1,0 +1,124 @@
+//! The first reading of a recording, which learns what only later items tell of a token.
+
+use std::collections::VecDeque;
+
+use tensor_trace_format::recording::{Kind, Pass, v1};
+
+use super::findings::Findings;
+use super::means::Means;
+use super::version_1::{self, Old};
+use crate::error::Result;
+use crate::formats::recording::{Source, Step};
+use crate::formats::trace::PassKind;
+use crate::model::routing::counted::{Census, Label};
+use crate::task::pause;
+
+const STEPS_BETWEEN_PAUSES: usize = 256;
+/// Far more than a program has waiting for their verdicts.
+const REMEMBERED_DRAFTS: usize = 1 << 16;
+
+pub struct Survey {
+    /// For each token, its pass and kind. A draft has no kind if its verdict may have been lost.
+    pub tokens: Vec<(i32, Option<PassKind>)>,
+    pub means: Means,
+    /// How far the files went.
+    pub ends: Vec<u64>,
+}
+
+#[derive(Default)]
+struct Labels {
+    all: Vec<Label>,
+    /// Each one's number, and its place in `all`.
+    drafts: VecDeque<(u64, usize)>,
+    /// The first of the passes whose outputs the program looked at together.
+    round_start: usize,
+}
+
+impl Survey {
+    pub async fn of(source: &Source) -> Result<(Self, Vec<Label>, Findings)> {
+        let (mut labels, mut means, mut findings) =
+            (Labels::default(), Means::default(), Findings::default());
+        let (mut walk, mut steps, mut next_token) = (source.walk(), 0, 0);
+        let mut old = Vec::new();
+        while let Some(step) = walk.next() {
+            match step? {
+                Step::Pass(pass) => {
+                    if pass.tokens.is_empty() || pass.tokens.iter().any(|token| token.count() == 0)
+                    {
+                        return Err(walk.file().refusal("a pass has no tokens"));
+                    }
+                    if walk.file().version() == v1::VERSION {
+                        let own = (labels.all.len()..).zip(&pass.tokens);
+                        old.extend(own.map(|(label, token)| Old {
+                            label,
+                            is_draft: token.kind == Kind::Draft,
+                            starts_a_text: token.position == Some(0),
+                        }));
+                    }
+                    labels.add(&pass);
+                    next_token = pass.first_token + pass.token_count();
+                    Census::check_size(&source.name, labels.all.len())?;
+                }
+                Step::Kept(number) => labels.keep(number),
+                Step::Weights(weights) => means.add(weights, next_token),
+                Step::Damage { path, bytes } => {
+                    labels.forget_last_drafts();
+                    findings.add_damage(path, bytes);
+                }
+                Step::CutOff { path, offset } => findings.add_cut(&path, offset),
+                Step::Gap { path, passes } => findings.add_gap(path, passes),
+            }
+            steps += 1;
+            if steps % STEPS_BETWEEN_PAUSES == 0 {
+                pause().await;
+            }
+        }
+        let mut labels = labels.all;
+        version_1::correct(&mut labels, old, &mut findings);
+        findings.has_served = labels.iter().any(|label| label.kind != Some(PassKind::Warmup));
+        let tokens = labels.iter().map(|label| (label.pass_id, label.kind)).collect();
+        Ok((Self { tokens, means, ends: walk.ends }, labels, findings))
+    }
+}
+
+impl Labels {
+    fn add(&mut self, pass: &Pass) {
+        if !pass.joins_last {
+            self.round_start = self.all.len();
+            self.drafts.drain(..self.drafts.len().saturating_sub(REMEMBERED_DRAFTS));
+        }
+        let mut number = pass.first_token;
+        for token in &pass.tokens {
+            let kind = match token.kind {
+                Kind::Warmup => PassKind::Warmup,
+                Kind::Prompt => PassKind::Prompt,
+                Kind::Decode => PassKind::Decode,
+                Kind::Draft | Kind::Repeat => PassKind::Rejected,
+            };
+            if token.kind == Kind::Draft {
+                self.drafts.push_back((number, self.all.len()));
+            }
+            self.all.push(Label {
+                pass_id: pass.number as i32,
+                kind: Some(kind),
+                sequence: token.sequence,
+                count: token.count() as i32,
+            });
+            number += u64::from(token.count());
+        }
+    }
+
+    fn keep(&mut self, number: u64) {
+        if let Ok(at) = self.drafts.binary_search_by_key(&number, |(number, _)| *number) {
+            self.all[self.drafts[at].1].kind = Some(PassKind::Decode);
+        }
+    }
+
+    /// What was lost may have said that they are kept.
+    fn forget_last_drafts(&mut self) {
+        for (_, at) in self.drafts.iter().rev().take_while(|(_, at)| *at >= self.round_start) {
+            self.all[*at].kind.take_if(|kind| *kind == PassKind::Rejected);
+        }
+        self.round_start = self.all.len();
+    }
+}
