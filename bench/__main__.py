@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import duckdb
 
-from bench import attach, caches, day, disk, inputs, macros, paging, recorder, report, scale, scans
+from bench import attach, caches, day, disk, inputs, macros, paging, privacy, recorder, report, scale, scans
 from bench.harness import THREADS
 
 SECTIONS: dict[str, Callable[[], None]] = {
@@ -21,6 +21,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "inputs": inputs.run,
     "attach": attach.run,
     "paging": paging.run,
+    "privacy": privacy.run,
     "recorder": recorder.run,
 }
 

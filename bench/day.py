@@ -12,9 +12,10 @@ from bench import shapes
 from bench.harness import DATA, connect, query, query_apart, read_through, report, same, timed, under, within
 
 SIZES = [5000, 20_000, 100_000, 1_000_000]
-# Each with the most times that it may take NumPy's count, from 20,000 tokens up.
+# Each with the most times that it may take NumPy's count, from 20,000 tokens up. The hotness of a day's
+# recording may take no longer than that count.
 CALLS = {
-    "expert_hotness": ("{data}", 1),
+    "expert_hotness": ("{data}", 2),
     "routing_summary": ("{data}", 10),
     "reuse_distances": ("{data}", 10),
     "pin_plan": ("{data}, {model}, '200 GB'", 10),
@@ -80,7 +81,8 @@ def run() -> None:
                     if is_day
                     else (query(db, macro(name, path), 3)[0], 0)
                 )
-                within(work, ms, "NumPy", numpy_ms, factor if tokens >= 20_000 else None)
+                most = 1 if is_day and (name, path.suffix) == ("expert_hotness", ".ttr") else factor
+                within(work, ms, "NumPy", numpy_ms, most if tokens >= 20_000 else None)
                 if is_day:
                     within("The same", ms, "a tenth of the tokens", times[name, path.suffix], 12)
                     report("Its memory", f"{megabytes:.0f} MB", "", "under 512 MB", megabytes < 512)

@@ -35,9 +35,13 @@ class Server:
             "ignore_eos": True,
             "return_tokens": True,
         }
-        with HTTP.open(
-            f"{self.url}/completion", json.dumps(body | options).encode(), timeout=600
-        ) as response:
+        return self.post("completion", body | options)
+
+    def tokenize(self, text: str) -> Any:
+        return self.post("tokenize", {"content": text})["tokens"]
+
+    def post(self, path: str, body: object) -> Any:
+        with HTTP.open(f"{self.url}/{path}", json.dumps(body).encode(), timeout=600) as response:
             return json.loads(response.read().decode(errors="replace"))
 
     def is_ready(self) -> bool:

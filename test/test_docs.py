@@ -26,7 +26,8 @@ def files_of_the_examples(here):
     (here / "perf.txt").write_text(PERF_SCRIPT)
     logs.write_all(here)
     shutil.copytree(ROOT / "sample", here / "sample")
-    shutil.copytree(ROOT / "sample/chats", here / "chats")
+    for name in ("chats", "drafts"):
+        shutil.copytree(ROOT / "sample" / name, here / name)
     shutil.copytree(ROOT / "sample/tutorial", here, dirs_exist_ok=True)
 
 

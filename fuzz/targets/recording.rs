@@ -51,6 +51,6 @@ fn read(bytes: Vec<u8>, selection: Selection) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    read(bytes.to_vec(), Selection::default());
-    read(with_sound_frames(bytes), Selection { kinds: Some(PassKind::ALL.to_vec()), sample: None });
+    read(bytes.to_vec(), Selection { only_counts: true, ..Selection::default() });
+    read(with_sound_frames(bytes), Selection::of_kinds(Some(PassKind::ALL.to_vec())));
 });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tensor_trace::files::Stream;
 use tensor_trace::formats::routing::Options;
-use tensor_trace::model::routing::{Layers, Needs, Selection, of_arrays};
+use tensor_trace::model::routing::{Layers, Selection, of_arrays};
 use tensor_trace::task::Task;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -17,12 +17,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             of_arrays::run("routing", open, options, &Layers::From(255), &Selection::default())
                 .await
         });
-        for part in run
-            .finish()
-            .and_then(|run| run.parts(Needs::Ids))
-            .into_iter()
-            .flatten()
-            .map_while(Result::ok)
+        for part in
+            run.finish().and_then(|run| run.parts(true)).into_iter().flatten().map_while(Result::ok)
         {
             assert!(
                 part.routing

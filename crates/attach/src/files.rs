@@ -83,7 +83,10 @@ impl Files {
     /// For what comes between two passes.
     pub fn add(&mut self, bytes: impl FnOnce(&mut Recording) -> Vec<u8>) -> Result<()> {
         let bytes = self.recording.as_mut().map(bytes).unwrap_or_default();
-        if !bytes.is_empty() && self.log.as_ref().is_some_and(|log| !log.is_in_place()) {
+        if bytes.is_empty() || self.are_inherited() {
+            return Ok(());
+        }
+        if self.log.as_ref().is_some_and(|log| !log.is_in_place()) {
             self.start_anew(Timestamp::now())?;
         }
         self.log.as_mut().map_or(Ok(()), |log| append(log, &bytes, self.settings))
@@ -141,9 +144,6 @@ impl Files {
 }
 
 fn append(log: &mut Log, bytes: &[u8], settings: &Settings) -> Result<()> {
-    if bytes.is_empty() {
-        return Ok(());
-    }
     let [before, after] = [log.bytes(), log.bytes() + bytes.len() as u64];
     let is_due =
         before.div_ceil(BYTES_BETWEEN_DISK_CHECKS) < after.div_ceil(BYTES_BETWEEN_DISK_CHECKS);

@@ -39,14 +39,14 @@ impl Recorder {
         model: &Arc<Model>,
         settings: &'static Settings,
     ) -> Result<()> {
-        if self.files().is_none() {
+        if self.files.as_ref().is_none_or(Files::are_inherited) {
             let recording = (!graph.routers.is_empty()).then(|| {
                 Recording::new(Arc::clone(model), self.setup.clone(), settings.keeps_text)
             });
             (self.files, self.sequences) =
                 (Some(Files::new(recording, model, settings)), Sequences::default());
         }
-        let first_token = self.files().map_or(0, |files| files.tokens());
+        let first_token = self.files.as_ref().map_or(0, Files::tokens);
         let Placed { tokens, joins_last, kept } =
             place(graph, model, first_token, &mut self.sequences, settings.keeps_text);
         self.write(|recording| recording.kept(&kept))?;
@@ -87,7 +87,7 @@ impl Recorder {
             });
         }
         let ops = tracer.as_ref().map_or(&[][..], Tracer::records);
-        self.files().map_or(Ok(()), |files| files.add_pass(pass, ops))
+        self.files.as_mut().map_or(Ok(()), |files| files.add_pass(pass, ops))
     }
 
     pub fn note_wait(&mut self) {
@@ -117,11 +117,7 @@ impl Recorder {
     }
 
     fn write(&mut self, bytes: impl FnOnce(&mut Recording) -> Vec<u8>) -> Result<()> {
-        self.files().map_or(Ok(()), |files| files.add(bytes))
-    }
-
-    fn files(&mut self) -> Option<&mut Files> {
-        self.files.as_mut().filter(|files| !files.are_inherited())
+        self.files.as_mut().map_or(Ok(()), |files| files.add(bytes))
     }
 }
 

@@ -11,6 +11,8 @@ use nix::sys::statvfs::fstatvfs;
 pub struct Log {
     path: PathBuf,
     file: File,
+    /// Its device and inode.
+    identity: Option<(u64, u64)>,
     bytes: u64,
 }
 
@@ -22,7 +24,8 @@ impl Log {
 
     /// `file` must be empty.
     pub fn new(path: &Path, file: File) -> Self {
-        Self { path: path.to_owned(), file, bytes: 0 }
+        let identity = file.metadata().ok().map(|file| (file.dev(), file.ino()));
+        Self { path: path.to_owned(), file, identity, bytes: 0 }
     }
 
     pub fn path(&self) -> &Path {
@@ -35,9 +38,10 @@ impl Log {
 
     /// False once it has been removed, moved or cut.
     pub fn is_in_place(&self) -> bool {
-        let state = |file: std::fs::Metadata| (file.dev(), file.ino(), file.len());
-        let (there, own) = (self.path.metadata().map(state), self.file.metadata().map(state));
-        there.is_ok_and(|there| there.2 == self.bytes && own.is_ok_and(|own| own == there))
+        let there = self.path.metadata();
+        there.is_ok_and(|file| {
+            (Some((file.dev(), file.ino())), file.len()) == (self.identity, self.bytes)
+        })
     }
 
     /// The bytes of its disk that are free, and all of them.

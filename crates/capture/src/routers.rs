@@ -1,6 +1,8 @@
 //! Finds each layer's expert ids in a graph, and the weights that the router gives them.
 
-use anyhow::{Context, Result, ensure};
+use std::mem::replace;
+
+use anyhow::{Result, bail, ensure};
 use tensor_trace_format::recording::{Pass, Router};
 
 use crate::ggml::{Tensor, Values};
@@ -96,32 +98,42 @@ impl Routers {
     /// Adds the choices to a pass that has its tokens.
     pub fn add_to(&self, pass: &mut Pass, mut values: impl FnMut(Tensor) -> Values) -> Result<()> {
         let outputs = pass.tokens.iter().filter(|token| token.is_output).count();
-        let mut seen = Vec::new();
+        let (mut chosen, mut known, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+        // For each expert, the last row that chose it.
+        let (mut last_rows, mut row_number) = (Vec::new(), 0);
         for &Found { mut router, ids } in &self.found {
             let (layer, rows) = (router.layer, ids.lengths()[1]);
             router.is_for_outputs =
                 rows == outputs && (router.is_for_outputs || rows != pass.tokens.len());
-            let chosen = values(ids);
             let expected = if router.is_for_outputs { outputs } else { pass.tokens.len() };
+            chosen.clear();
+            values(ids).add_to::<i32>(&mut chosen);
             ensure!(
-                chosen.integer_rows().count() == expected,
+                router.top_k > 0 && chosen.len() == expected * usize::from(router.top_k),
                 "layer {layer} routes {rows} rows that aren't the pass's tokens"
             );
-            let weights = self.weights(ids).map(&mut values).unwrap_or_default();
-            let mut weights = weights.floats();
-            pass.add_router(router);
-            for row in chosen.integer_rows() {
-                seen.clear();
+            if let Some(id) = chosen.iter().find(|id| !(0..router.experts.into()).contains(*id)) {
+                bail!("layer {layer} chose {id}, which is no expert");
+            }
+            known.clear();
+            known.extend(chosen.iter().map(|id| *id as u16));
+            last_rows.resize(last_rows.len().max(router.experts.into()), 0);
+            for row in known.chunks(router.top_k.into()) {
+                row_number += 1;
                 for id in row {
-                    let id = (u16::try_from(id).ok().filter(|id| *id < router.experts))
-                        .with_context(|| format!("layer {layer} chose {id}, which is no expert"))?;
-                    pass.may_repeat |= seen.contains(&id);
-                    seen.push(id);
-                    pass.add_id(router, id);
-                    pass.add_weight(weights.next().unwrap_or(f32::NAN));
+                    pass.may_repeat |=
+                        replace(&mut last_rows[usize::from(*id)], row_number) == row_number;
                 }
             }
+            let (end, own) = (weights.len() + known.len(), self.weights(ids).map(&mut values));
+            if let Some(own) = own.filter(|own| !own.add_to::<f32>(&mut weights)) {
+                weights.extend(own.floats());
+            }
+            weights.resize(end, f32::NAN);
+            pass.add_router(router);
+            pass.add_ids(router, &known);
         }
+        pass.add_weights(&weights);
         Ok(())
     }
 }

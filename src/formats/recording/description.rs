@@ -46,7 +46,7 @@ impl Description {
                 Item::Model(shards) if self.layout.is_none() && !shards.is_empty() => {
                     self.layout = Some((items.path().to_owned(), shards));
                 }
-                Item::Setup(setup) => self.setup = Some(setup),
+                Item::Setup(setup) => self.setup = Some(*setup),
                 // The setup is completed when the program first waits for an output.
                 Item::Pass(pass)
                     if pass.time_us.is_none()

@@ -17,7 +17,7 @@ const NUMBERS: u64 = 1 << 30;
 
 pub enum Step {
     /// Its numbers and those of its tokens fit an `i32`.
-    Pass(Pass),
+    Pass(Box<Pass>),
     Kept(u64),
     Weights(Weights),
     Damage {
@@ -40,7 +40,7 @@ pub struct Walk {
     member: usize,
     next_file: usize,
     items: Option<Items>,
-    waiting: Option<Pass>,
+    waiting: Option<Box<Pass>>,
     /// For each member so far, the number after its last pass's.
     pub ends: Vec<u64>,
     /// Those of an earlier walk, past which the files have grown since.
@@ -124,7 +124,7 @@ impl Walk {
         Ok(None)
     }
 
-    fn pass(&mut self, pass: Pass) -> Result<Option<Step>> {
+    fn pass(&mut self, pass: Box<Pass>) -> Result<Option<Step>> {
         let end = &mut self.ends[self.member];
         // A copy of a file may lie beside it.
         let Some(missing) = pass.number.checked_sub(*end) else { return Ok(None) };
@@ -139,7 +139,7 @@ impl Walk {
     }
 
     /// A pool's runs follow each other, with a pass's number skipped between two.
-    fn renumbered(&mut self, mut pass: Pass) -> Result<Pass> {
+    fn renumbered(&mut self, mut pass: Box<Pass>) -> Result<Box<Pass>> {
         let next = &mut self.next;
         let shift = *self.shift.get_or_insert_with(|| match next.pass {
             0 => Numbers {

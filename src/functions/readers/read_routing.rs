@@ -25,7 +25,7 @@ impl Reader for ReadRouting {
     const ABOUT: About = About {
         parameters: "path, prompt_tokens := NULL, shape := NULL, first_layer := 0, map := NULL, member := NULL",
         description: "One row per token and layer, from a recording or a folder of them, from a `.npy` or `.npz` of (tokens, layers, top k), \
-                      or from vLLM's or SGLang's responses. A recording takes no options. `prompt_tokens` is the prompt's length where \
+                      or from vLLM's or SGLang's responses. A recording takes no options, but its path may end in [a stretch of time](service.md#choosing-a-stretch). `prompt_tokens` is the prompt's length where \
                       the file doesn't say, and `shape` is `[layers, top_k]` for SGLang. The array's \
                       layers are numbered from `first_layer`, or as the layers with experts of `map`, \
                       a model's file. `member` picks an array of a `.npz`. [Routing and counts](inputs.md) \
@@ -59,7 +59,7 @@ impl Reader for ReadRouting {
                 .map(|(name, _)| *name)
                 .find(|name| !call.named(name).is_null()),
         };
-        let all = Selection { kinds: Some(PassKind::ALL.to_vec()), sample: None };
+        let all = Selection::of_kinds(Some(PassKind::ALL.to_vec()));
         Ok(chained(recording::sources(&call.files, paths)?.into_iter().map(move |source| {
             let opening = of_files::run(source, options.clone(), all.clone());
             let viewing = Viewing::<Decisions>::of(&Task::new(opening).finish()?, &|_| true)?;

@@ -16,6 +16,14 @@ pub struct Selection {
     /// cost of decoding.
     pub kinds: Option<Vec<PassKind>>,
     pub sample: Option<Sample>,
+    /// Whether nothing but their counts will be asked for, so that [`super::Tally`] will do.
+    pub only_counts: bool,
+}
+
+impl Selection {
+    pub fn of_kinds(kinds: Option<Vec<PassKind>>) -> Self {
+        Self { kinds, ..Self::default() }
+    }
 }
 
 /// At most so many tokens, in stretches that start evenly far apart. In SQL it is a list of the two.

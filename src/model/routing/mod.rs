@@ -12,7 +12,7 @@ use std::ops::Range;
 
 pub use self::counted::{Place, Sample, Selection};
 pub use self::of_arrays::Layers;
-pub use self::run::{Finding, Needs, Part, Parts, Run};
+pub use self::run::{Finding, Part, Parts, Run};
 use crate::formats::trace::PassKind;
 
 /// Tokens in the order that they ran, and each token's decisions in the order of reading.
@@ -26,10 +26,9 @@ pub struct Routing {
     /// Beside the ids of a sum, how many tokens chose each.
     counts: Vec<u32>,
     stacks: Vec<i64>,
-    /// Under [`Needs::Counts`], these stand in for the decisions of tokens that had a pass to themselves.
-    pub tallies: Vec<Tally>,
 }
 
+/// Stands in for a layer's decisions of tokens that each had a pass to themselves.
 #[derive(Debug)]
 pub struct Tally {
     pub layer: i16,

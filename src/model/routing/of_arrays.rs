@@ -56,6 +56,7 @@ pub async fn run(
         census: census.clone(),
         findings: Vec::new(),
         has_losses: false,
+        tallies: Vec::new(),
         read: Box::new(move |_| -> Result<Parts> {
             Ok(Box::new(Reading {
                 sequences: match held.clone() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::counted::{Census, Label};
-use super::{Decision, Place, Routing, Selection, Token};
+use super::{Decision, Place, Routing, Selection, Tally, Token};
 use crate::error::Result;
 
 pub type Parts = Box<dyn Iterator<Item = Result<Part>> + Send>;
@@ -17,15 +17,10 @@ pub struct Run {
     /// What reading its files has shown, and whether that includes lost passes.
     pub findings: Vec<Finding>,
     pub has_losses: bool,
-    pub(super) read: Box<dyn Fn(Needs) -> Result<Parts> + Send + Sync>,
-}
-
-/// How much of the routing a view looks at. A source may spare itself the rest.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Needs {
-    Counts,
-    Ids,
-    Weights,
+    /// Their tokens are in no part.
+    pub tallies: Vec<Tally>,
+    /// Is told whether the router's weights are wanted.
+    pub(super) read: Box<dyn Fn(bool) -> Result<Parts> + Send + Sync>,
 }
 
 /// A row of `tt.diagnose`.
@@ -53,11 +48,11 @@ impl Run {
         let whole = Part { routing: Arc::new(routing), first_token: 0, census: census.clone() };
         let read = move |_| -> Result<Parts> { Ok(Box::new(std::iter::once(Ok(whole.clone())))) };
         let (findings, read) = (Vec::new(), Box::new(read));
-        Self { name: name.into(), census, findings, has_losses: false, read }
+        Self { name: name.into(), census, findings, has_losses: false, tallies: Vec::new(), read }
     }
 
-    pub fn parts(&self, needs: Needs) -> Result<Parts> {
-        (self.read)(needs)
+    pub fn parts(&self, with_weights: bool) -> Result<Parts> {
+        (self.read)(with_weights)
     }
 }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::View;
 use super::recall::{Last, Recall};
 use crate::model::by_id::{ById, layer_id};
-use crate::model::routing::{Decision, Needs, Part, Place, Routing, Run, Tally};
+use crate::model::routing::{Decision, Part, Place, Routing, Run, Tally};
+
+const OF_ORDER: [&str; 3] = ["repeated", "repeatable", "longest_streak"];
 
 pub struct Counts {
     totals: Arc<Totals>,
@@ -90,30 +92,28 @@ impl View for Counts {
 
     fn new(run @ Run { name, census, .. }: &Run, wants: &dyn Fn(&str) -> bool) -> Self {
         let (tokens, passes) = (census.token_total, census.pass_total);
-        let wants_order = ["repeated", "repeatable", "longest_streak"].into_iter().any(wants);
+        let mut layers = ById::<Layer>::default();
+        run.tallies.iter().for_each(|tally| layers.entry(tally.layer.into()).add_tally(tally));
         Self {
             totals: Arc::new(Totals { run: name.clone(), tokens, passes }),
-            layers: ById::default(),
+            layers,
             with_weights: wants("weight_sum"),
-            recall: wants_order.then(Recall::default),
+            recall: OF_ORDER.into_iter().any(wants).then(Recall::default),
             ids: wants("id_tokens").then(ById::default),
             has_losses: run.has_losses,
         }
     }
 
-    fn needs(&self) -> Needs {
-        match self.recall.is_some() || self.ids.is_some() {
-            _ if self.with_weights => Needs::Weights,
-            true => Needs::Ids,
-            false => Needs::Counts,
-        }
+    fn needs_weights(&self) -> bool {
+        self.with_weights
+    }
+
+    fn needs_only_counts(wants: &dyn Fn(&str) -> bool) -> bool {
+        !OF_ORDER.into_iter().chain(["weight_sum", "id_tokens"]).any(wants)
     }
 
     fn add(&mut self, part: &Part, _: &mut Vec<Count>) {
         let routing = &*part.routing;
-        for tally in &routing.tallies {
-            self.layers.entry(tally.layer.into()).add_tally(tally);
-        }
         for (token, place, decisions) in part.computed() {
             let choices = || decisions.iter().filter(|decision| decision.facts.is_choice);
             let batch = (place.is_in_batch || !place.is_counted).then_some(token.pass_id);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::View;
-use crate::model::routing::{Decision, Needs, Part, Place, Routing, Run, Token};
+use crate::model::routing::{Decision, Part, Place, Routing, Run, Token};
 
 pub struct Decisions {
     run: Arc<str>,
@@ -77,8 +77,8 @@ impl View for Decisions {
         Self { run: run.name.clone(), with_weights: wants("weights") || wants("mean_weights") }
     }
 
-    fn needs(&self) -> Needs {
-        if self.with_weights { Needs::Weights } else { Needs::Ids }
+    fn needs_weights(&self) -> bool {
+        self.with_weights
     }
 
     fn add(&mut self, part: &Part, rows: &mut Vec<Row>) {

@@ -7,7 +7,7 @@ pub mod passes;
 mod recall;
 pub mod reuses;
 
-use super::routing::{Needs, Part, Parts, Run};
+use super::routing::{Part, Parts, Run};
 use crate::ahead::Ahead;
 use crate::error::Result;
 
@@ -17,8 +17,13 @@ pub trait View: Sized + Send + 'static {
     /// `wants` says whether a row's field will be read, which spares the work for the others.
     fn new(run: &Run, wants: &dyn Fn(&str) -> bool) -> Self;
 
-    fn needs(&self) -> Needs {
-        Needs::Ids
+    fn needs_weights(&self) -> bool {
+        false
+    }
+
+    /// See [`super::routing::Selection::only_counts`].
+    fn needs_only_counts(_wants: &dyn Fn(&str) -> bool) -> bool {
+        false
     }
 
     /// Adds the rows that are ready.
@@ -36,7 +41,7 @@ pub struct Viewing<V> {
 impl<V: View> Viewing<V> {
     pub fn of(run: &Run, wants: &dyn Fn(&str) -> bool) -> Result<Self> {
         let view = V::new(run, wants);
-        Ok(Self { parts: run.parts(view.needs())?, view: Some(view) })
+        Ok(Self { parts: run.parts(view.needs_weights())?, view: Some(view) })
     }
 
     /// Leaves the reading to a second thread.

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::formats::trace::PassKind;
 use crate::model::by_id::{ById, layer_id};
 use crate::model::reads::{self, Chosen, Weights};
-use crate::model::routing::{Decision, Needs, Part, Parts, Place, Routing, Run, Token};
+use crate::model::routing::{Decision, Part, Parts, Place, Routing, Run, Token};
 use crate::task::pause;
 
 /// For each of a run's layers: the map's, and its stacks with how many experts share a slice.
@@ -20,7 +20,7 @@ pub fn without_map(run: Run) -> History {
 pub async fn with_map(run: Run, weights: &Weights, scores_prompts: bool) -> Result<History> {
     let misfit = |problem| reads::misfit(&run.name, problem);
     let mut sums = Sums::default();
-    for parts in WholePasses(run.parts(Needs::Ids)?) {
+    for parts in WholePasses(run.parts(false)?) {
         each_pass(&parts?, |pass| sums.add(pass, scores_prompts));
         pause().await;
     }
@@ -64,7 +64,7 @@ fn history(run: Run, layers: Option<Arc<Layers>>, totals: Option<Totals>) -> His
         read: Box::new(move || {
             let mut stacks =
                 layers.clone().map_or_else(|| Stacks::Numbered(ById::default()), Stacks::OfMap);
-            Ok(Box::new(WholePasses(run.parts(Needs::Ids)?).map(move |parts| {
+            Ok(Box::new(WholePasses(run.parts(false)?).map(move |parts| {
                 let mut stretch = Stretch::default();
                 each_pass(&parts?, |pass| stacks.add_pass(&mut stretch, pass));
                 Ok::<_, Error>(Arc::new(stretch))

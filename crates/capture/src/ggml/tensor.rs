@@ -229,6 +229,19 @@ pub struct Values {
     bytes: Vec<u8>,
 }
 
+/// A type of four bytes that ggml has too.
+pub trait Plain: FromBytes + Default {
+    const KIND: c_int;
+}
+
+impl Plain for f32 {
+    const KIND: c_int = F32;
+}
+
+impl Plain for i32 {
+    const KIND: c_int = I32;
+}
+
 impl Values {
     /// No rows unless they are floats.
     pub fn float_rows(&self) -> impl Iterator<Item = impl Iterator<Item = f32>> {
@@ -256,6 +269,21 @@ impl Values {
 
     pub fn integers(&self) -> impl Iterator<Item = i32> {
         self.integer_rows().flatten()
+    }
+
+    /// Adds them all to `values` if they are of that type, which is quick for a row's neighbours.
+    pub fn add_to<T: Plain>(&self, values: &mut Vec<T>) -> bool {
+        let ([width, height, depth, count], strides) = (self.lengths, self.strides);
+        let is_plain = self.kind == T::KIND && (width == 1 || strides[0] == 4);
+        for (w, z) in (0..count).flat_map(|w| (0..depth).map(move |z| (w, z))).filter(|_| is_plain)
+        {
+            for y in 0..height {
+                let row =
+                    &self.bytes[y * strides[1] + z * strides[2] + w * strides[3]..][..4 * width];
+                values.extend(row.as_chunks::<4>().0.iter().map(|value| first::<T>(value)));
+            }
+        }
+        is_plain
     }
 
     /// Each value comes as the bytes from its own to the end.

@@ -46,13 +46,14 @@ impl Recording {
     pub fn opening(&self, span: Option<[i64; 2]>) -> Vec<u8> {
         let start = Start { first_pass: self.passes, keeps_text: self.filter.is_none(), span };
         let model = Item::Model(self.model.shards().to_vec());
-        let items = self.blocks([Item::Start(start), model, Item::Setup(self.setup.clone())]);
+        let items =
+            self.blocks([Item::Start(start), model, Item::Setup(self.setup.clone().into())]);
         [MAGIC, &[VERSION], &items].concat()
     }
 
     pub fn set_up(&mut self, setup: Setup) -> Vec<u8> {
         self.setup = setup;
-        self.blocks([Item::Setup(self.setup.clone())])
+        self.blocks([Item::Setup(self.setup.clone().into())])
     }
 
     /// Takes a pass with all its detail.
@@ -62,7 +63,7 @@ impl Recording {
         self.tokens += pass.token_count();
         let items = match &mut self.filter {
             Some(filter) => filter.items_for(&pass).map_err(Error::msg)?,
-            None => vec![Item::Pass(pass)],
+            None => vec![Item::Pass(pass.into())],
         };
         Ok(self.blocks(items))
     }

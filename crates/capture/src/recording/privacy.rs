@@ -45,7 +45,7 @@ impl Filter {
         let mut pass = full.with_tokens(with_prompts_joined(&full.tokens));
         add_sets(&mut pass, &full.tokens, &choices);
         pass.sum = self.add_up(full, choices);
-        items.push(Item::Pass(pass));
+        items.push(Item::Pass(pass.into()));
         Ok(items)
     }
 
@@ -57,9 +57,11 @@ impl Filter {
             own.clear();
             own.extend(routers.map(Choices::next_token));
             match token.kind {
-                Kind::Prompt => self.unsummed.add_token(&own),
-                Kind::Decode => self.answers.latest().add_token(&own),
-                Kind::Draft => self.drafts.entry(number).or_default().add_token(&own),
+                Kind::Prompt => self.unsummed.add_token(&own, pass.may_repeat),
+                Kind::Decode => self.answers.latest().add_token(&own, pass.may_repeat),
+                Kind::Draft => {
+                    self.drafts.entry(number).or_default().add_token(&own, pass.may_repeat)
+                }
                 Kind::Warmup | Kind::Repeat => {}
             }
         }
@@ -101,16 +103,29 @@ fn with_prompts_joined(tokens: &[Token]) -> Vec<Token> {
 
 /// Adds the ids of the tokens that aren't a prompt's, each token's in ascending order.
 fn add_sets(pass: &mut Pass, tokens: &[Token], choices: &[Choices]) {
-    let mut ids = Vec::new();
+    let (mut given, mut sorted) = (Vec::new(), Vec::new());
     for mut choices in choices.iter().copied() {
         let router = choices.router;
         for token in tokens.iter().filter(|token| router.routes(token)) {
             let own = choices.next_token();
             if token.kind != Kind::Prompt {
-                own.for_each_id(|id| ids.push(id));
-                ids.sort_unstable();
-                ids.drain(..).for_each(|id| pass.add_id(router, id));
+                given.clear();
+                own.for_each_id(|id| given.push(id));
+                sort_into(&mut sorted, &given, pass.may_repeat);
+                pass.add_ids(router, &sorted);
             }
         }
+    }
+}
+
+/// A few distinct ids are placed by counting the lower ones, which takes no branch that could be mispredicted.
+fn sort_into(sorted: &mut Vec<u16>, ids: &[u16], may_repeat: bool) {
+    sorted.clear();
+    sorted.extend_from_slice(ids);
+    if may_repeat || ids.len() > 32 {
+        return sorted.sort_unstable();
+    }
+    for id in ids {
+        sorted[ids.iter().map(|other| u16::from(other < id)).sum::<u16>() as usize] = *id;
     }
 }

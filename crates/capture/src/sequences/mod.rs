@@ -184,7 +184,10 @@ impl Sequences {
     }
 
     fn find(&self, number: u64) -> Option<usize> {
-        self.recent.binary_search_by_key(&number, |stored| stored.number).ok()
+        // Only a warm-up leaves a gap in the numbers, so this is nearly always the place.
+        let back = usize::try_from(self.recent.back()?.number.checked_sub(number)?).ok()?;
+        let nearest = self.recent.len().saturating_sub(back + 1);
+        (nearest..self.recent.len()).find(|at| self.recent[*at].number == number)
     }
 
     fn before(&self, at: usize) -> Option<usize> {

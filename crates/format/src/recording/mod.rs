@@ -30,9 +30,9 @@ pub enum Item {
     Model(#[n(0)] Vec<Shard>),
     /// A later one replaces it.
     #[n(2)]
-    Setup(#[n(0)] Setup),
+    Setup(#[n(0)] Box<Setup>),
     #[n(3)]
-    Pass(#[n(0)] Pass),
+    Pass(#[n(0)] Box<Pass>),
     /// The number of a draft that the program has accepted.
     #[n(4)]
     Kept(#[n(0)] u64),
@@ -95,6 +95,7 @@ impl Means {
     }
 }
 
+#[inline]
 fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().map(|pair| f16::from_le_bytes(*pair).to_f32())
 }

@@ -1,7 +1,9 @@
 //! One run through the model's layers. It can be read without any other item.
 
 use half::f16;
+use half::vec::HalfFloatVecExt;
 use minicbor::{Decode, Encode};
+use zerocopy::IntoBytes;
 
 use super::floats;
 
@@ -151,7 +153,7 @@ impl Token {
 }
 
 impl Router {
-    fn id_bytes(self) -> usize {
+    pub fn id_bytes(self) -> usize {
         if self.experts <= 256 { 1 } else { 2 }
     }
 
@@ -200,12 +202,16 @@ impl Pass {
         }
     }
 
-    pub fn add_id(&mut self, router: Router, id: u16) {
-        self.ids.extend(&id.to_le_bytes()[..router.id_bytes()]);
+    #[inline]
+    pub fn add_ids(&mut self, router: Router, ids: &[u16]) {
+        match router.id_bytes() {
+            1 => self.ids.extend(ids.iter().map(|id| *id as u8)),
+            _ => self.ids.extend(ids.iter().flat_map(|id| id.to_le_bytes())),
+        }
     }
 
-    pub fn add_weight(&mut self, weight: f32) {
-        self.weights.extend(f16::from_f32(weight).to_le_bytes());
+    pub fn add_weights(&mut self, weights: &[f32]) {
+        self.weights.extend_from_slice(Vec::<f16>::from_f32_slice(weights).as_bytes());
     }
 
     pub fn is_ranked(&self) -> bool {
@@ -218,14 +224,9 @@ impl Pass {
             == (&other.routers, other.ids.len(), other.weights.len())
     }
 
-    /// What these routers chose, if they are the pass's own and it is one token that they all route.
-    #[inline]
-    pub fn lone_choices<'a>(&'a self, routers: &'a [Router]) -> impl Iterator<Item = Choices<'a>> {
-        let mut ids = &self.ids[..];
-        routers.iter().map(move |&router| {
-            let own = ids.split_off(..usize::from(router.top_k) * router.id_bytes());
-            Choices { router, ids: own.unwrap_or_default(), weights: &[] }
-        })
+    /// All its ids, as they are stored.
+    pub fn id_bytes(&self) -> &[u8] {
+        &self.ids
     }
 
     pub fn token_count(&self) -> u64 {
@@ -296,6 +297,7 @@ impl Choices<'_> {
         }
     }
 
+    #[inline]
     pub fn weights(&self) -> impl Iterator<Item = f32> {
         floats(self.weights)
     }

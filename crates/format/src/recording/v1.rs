@@ -65,7 +65,7 @@ impl Upgrade {
         (pass.cost, pass.ids, pass.weights, pass.may_repeat) = (cost, ids, weights, true);
         next.number += 1;
         next.first_token += pass.token_count();
-        items.push(Item::Pass(pass));
+        items.push(Item::Pass(pass.into()));
         items
     }
 }

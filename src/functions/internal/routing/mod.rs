@@ -47,7 +47,10 @@ fn register_view<V: Listed>(connection: &RawConnection) -> Result<()> {
 }
 
 pub fn selection(passes: &Value, sample: &Value) -> Result<Selection> {
-    Ok(Selection { kinds: arguments::pass_kinds(passes)?, sample: from_sql(sample)? })
+    Ok(Selection {
+        sample: from_sql(sample)?,
+        ..Selection::of_kinds(arguments::pass_kinds(passes)?)
+    })
 }
 
 fn of_table<V: Listed>(arguments: &[Input], output: &mut Output) -> Result<()> {

@@ -107,7 +107,9 @@ impl<V: Listed> TableFunction for ScanView<V> {
     }
 
     fn start(&self, projection: &[usize]) -> Result<Execution> {
-        let (files, selection) = (self.files.clone(), self.selection.clone());
+        let only_counts = V::needs_only_counts(&|name| is_among::<V>(projection, name));
+        let (files, selection) =
+            (self.files.clone(), Selection { only_counts, ..self.selection.clone() });
         let traces =
             self.traces.as_ref().map(|traces| traces.scan_for(Needs::Experts)).transpose()?;
         let sources =
@@ -157,14 +159,17 @@ impl<V: Listed> TableFunction for ScanView<V> {
     }
 }
 
+fn is_among<V: Listed>(projection: &[usize], name: &str) -> bool {
+    projection.iter().any(|at| V::FIELDS.columns[*at].name == name)
+}
+
 impl Execution {
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn advance<V: Listed>(&self, Worker { stage, rows }: &mut Worker<V>) -> Result<()> {
-        let wants =
-            |name: &str| self.projection.iter().any(|at| V::FIELDS.columns[*at].name == name);
+        let wants = |name: &str| is_among::<V>(&self.projection, name);
         match stage {
             Stage::Starting => {
                 self.shared().gatherers += 1;

@@ -10,22 +10,26 @@ mod version_1;
 use std::sync::Arc;
 
 use self::reading::Reading;
-use self::survey::Survey;
+use self::survey::{Found, Survey};
 use super::counted::Census;
 use super::{Parts, Run, Selection};
 use crate::error::Result;
 use crate::formats::recording::Source;
+use crate::formats::trace::PassKind;
 
 pub async fn run(source: Source, selection: &Selection) -> Result<Run> {
-    let (survey, labels, findings) = Survey::of(&source).await?;
+    let counts_answers = selection.kinds.as_ref().is_none_or(|all| all.contains(&PassKind::Decode));
+    let may_tally = selection.only_counts && selection.sample.is_none() && counts_answers;
+    let (survey, Found { labels, findings, tallies }) = Survey::of(&source, may_tally).await?;
     let (survey, census) = (Arc::new(survey), Arc::new(Census::of(&labels, selection)));
     Ok(Run {
         name: source.name.as_str().into(),
         census: census.clone(),
         has_losses: findings.has_losses(),
         findings: findings.into_list(),
-        read: Box::new(move |needs| -> Result<Parts> {
-            Ok(Box::new(Reading::of(&source, survey.clone(), census.clone(), needs)))
+        tallies,
+        read: Box::new(move |with_weights| -> Result<Parts> {
+            Ok(Box::new(Reading::of(&source, survey.clone(), census.clone(), with_weights)))
         }),
     })
 }

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use tensor_trace_format::recording::{self, Choices, Counts, Kind, Pass, Router, Weights};
 
 use super::means;
-use super::survey::Survey;
-use super::tallies::Tallies;
-use crate::error::{Error, InFile, Result};
+use super::survey::{Survey, Surveyed};
+use crate::error::{Error, Result};
 use crate::formats::recording::{Source, Step, Walk};
 use crate::model::routing::counted::Census;
 use crate::model::routing::run::DECISIONS_IN_A_PART;
-use crate::model::routing::{Facts, Needs, Part, PassCost, Repeats, Routing, Token};
+use crate::model::routing::{Facts, Part, PassCost, Repeats, Routing, Token};
 
 pub const UNKNOWN_EXPERT: &str = "an id is past its layer's experts";
 
@@ -20,36 +19,52 @@ pub struct Reading {
     walk: Walk,
     survey: Arc<Survey>,
     census: Arc<Census>,
-    needs: Needs,
+    with_weights: bool,
     tokens_read: usize,
+    /// After the last token that is wanted.
+    end: usize,
     repeats: Repeats,
 }
 
 impl Reading {
-    pub fn of(source: &Source, survey: Arc<Survey>, census: Arc<Census>, needs: Needs) -> Self {
+    pub fn of(
+        source: &Source,
+        survey: Arc<Survey>,
+        census: Arc<Census>,
+        with_weights: bool,
+    ) -> Self {
         let (name, walk) = (source.name.clone(), source.walk().up_to(survey.ends.clone()));
-        Self { name, walk, survey, census, needs, tokens_read: 0, repeats: Repeats::default() }
+        let is_wanted = |at: &usize| !survey.tokens[*at].is_tallied && census.place(*at).is_some();
+        let end = (0..survey.tokens.len()).rfind(is_wanted).map_or(0, |last| last + 1);
+        Self {
+            name,
+            walk,
+            survey,
+            census,
+            with_weights,
+            end,
+            tokens_read: 0,
+            repeats: Repeats::default(),
+        }
     }
 
     fn next_part(&mut self) -> Result<Part> {
         let (mut routing, first_token) = (Routing::for_a_part(), self.tokens_read);
-        let (mut tallies, mut rows) = (Tallies::default(), 0);
-        while rows < DECISIONS_IN_A_PART && self.tokens_read < self.survey.tokens.len() {
+        let mut rows = 0;
+        while rows < DECISIONS_IN_A_PART && self.tokens_read < self.end {
             let (pass, decisions) = (self.next_pass()?, routing.decisions.len());
-            self.add(&mut routing, &mut tallies, &pass)
-                .map_err(|problem| self.walk.file().refusal(problem))?;
+            self.add(&mut routing, &pass).map_err(|problem| self.walk.file().refusal(problem))?;
             let added = routing.decisions[decisions..].iter();
             rows +=
                 pass.tokens.len().max(added.map(|own| routing.token(own).count() as usize).sum());
         }
-        routing.tallies = tallies.finish().in_file(self.walk.file().path())?;
         Ok(Part { routing: Arc::new(routing), first_token, census: self.census.clone() })
     }
 
-    fn next_pass(&mut self) -> Result<Pass> {
+    fn next_pass(&mut self) -> Result<Box<Pass>> {
         let is_surveyed = |pass: &Pass| {
             let own = self.survey.tokens[self.tokens_read..].iter();
-            own.take_while(|(id, _)| *id as u64 == pass.number).count() == pass.tokens.len()
+            own.take_while(|token| token.pass_id as u64 == pass.number).count() == pass.tokens.len()
         };
         for step in self.walk.by_ref() {
             match step? {
@@ -61,23 +76,16 @@ impl Reading {
         Err(Error::file_changed(&self.name))
     }
 
-    fn add(
-        &mut self,
-        routing: &mut Routing,
-        tallies: &mut Tallies,
-        pass: &Pass,
-    ) -> Result<(), &'static str> {
-        let places = (self.tokens_read..).take(pass.tokens.len()).map(|at| self.census.place(at));
-        let is_wanted = places.clone().any(|place| place.is_some());
-        let is_tallied = self.needs == Needs::Counts
-            && places.clone().all(|place| place.is_some_and(|place| place.is_counted))
-            && tallies.add(pass)?;
-        let mut choices = if is_wanted && !is_tallied { pass.choices()? } else { Vec::new() };
+    fn add(&mut self, routing: &mut Routing, pass: &Pass) -> Result<(), &'static str> {
+        let mut own = self.tokens_read..self.tokens_read + pass.tokens.len();
+        let is_wanted = !self.survey.tokens[own.start].is_tallied
+            && own.any(|at| self.census.place(at).is_some());
+        let mut choices = if is_wanted { pass.choices()? } else { Vec::new() };
         let mut sums = if choices.is_empty() { Vec::new() } else { sums_of(pass, &choices)? };
         let (survey, cost, mut number) = (self.survey.clone(), cost_of(pass), pass.first_token);
         for (at, token) in pass.tokens.iter().enumerate() {
             let recording::Token { sequence, position, vocab_id, summed, .. } = *token;
-            let (pass_id, kind) = survey.tokens[self.tokens_read];
+            let Surveyed { pass_id, kind, .. } = survey.tokens[self.tokens_read];
             let kind = kind.unwrap_or_default();
             routing.tokens.push(Token {
                 pass_id,
@@ -92,8 +100,7 @@ impl Reading {
                 followers: token.count() as i32 - 1,
             });
             let is_placed = self.census.place(self.tokens_read).is_some();
-            let window =
-                survey.means.window_of(kind, number).filter(|_| self.needs == Needs::Weights);
+            let window = survey.means.window_of(kind, number).filter(|_| self.with_weights);
             self.tokens_read += 1;
             number += u64::from(token.count());
             for (own, sum) in choices.iter_mut().zip(&mut sums) {
@@ -121,7 +128,7 @@ impl Reading {
     ) -> Result<(), &'static str> {
         let (first, router) = (routing.ids.len(), choices.router);
         choices.add_ids_to(&mut routing.ids);
-        if is_ranked && self.needs == Needs::Weights {
+        if is_ranked && self.with_weights {
             routing.weights.resize(first, f64::NAN);
             routing.weights.extend(choices.weights().map(f64::from));
         }
@@ -235,6 +242,6 @@ impl Iterator for Reading {
     type Item = Result<Part>;
 
     fn next(&mut self) -> Option<Result<Part>> {
-        (self.tokens_read < self.survey.tokens.len()).then(|| self.next_part())
+        (self.tokens_read < self.end).then(|| self.next_part())
     }
 }

@@ -6,10 +6,12 @@ use tensor_trace_format::recording::{Kind, Pass, v1};
 
 use super::findings::Findings;
 use super::means::Means;
+use super::tallies::Tallies;
 use super::version_1::{self, Old};
-use crate::error::Result;
+use crate::error::{InFile, Result};
 use crate::formats::recording::{Source, Step};
 use crate::formats::trace::PassKind;
+use crate::model::routing::Tally;
 use crate::model::routing::counted::{Census, Label};
 use crate::task::pause;
 
@@ -18,11 +20,25 @@ const STEPS_BETWEEN_PAUSES: usize = 256;
 const REMEMBERED_DRAFTS: usize = 1 << 16;
 
 pub struct Survey {
-    /// For each token, its pass and kind. A draft has no kind if its verdict may have been lost.
-    pub tokens: Vec<(i32, Option<PassKind>)>,
+    pub tokens: Vec<Surveyed>,
     pub means: Means,
     /// How far the files went.
     pub ends: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Surveyed {
+    pub pass_id: i32,
+    /// A draft has none if its verdict may have been lost.
+    pub kind: Option<PassKind>,
+    pub is_tallied: bool,
+}
+
+/// What the second reading doesn't need.
+pub struct Found {
+    pub labels: Vec<Label>,
+    pub findings: Findings,
+    pub tallies: Vec<Tally>,
 }
 
 #[derive(Default)]
@@ -35,11 +51,11 @@ struct Labels {
 }
 
 impl Survey {
-    pub async fn of(source: &Source) -> Result<(Self, Vec<Label>, Findings)> {
+    pub async fn of(source: &Source, may_tally: bool) -> Result<(Self, Found)> {
         let (mut labels, mut means, mut findings) =
             (Labels::default(), Means::default(), Findings::default());
         let (mut walk, mut steps, mut next_token) = (source.walk(), 0, 0);
-        let mut old = Vec::new();
+        let (mut old, mut tallies, mut are_tallied) = (Vec::new(), Tallies::default(), Vec::new());
         while let Some(step) = walk.next() {
             match step? {
                 Step::Pass(pass) => {
@@ -56,6 +72,9 @@ impl Survey {
                         }));
                     }
                     labels.add(&pass);
+                    let is_tallied = may_tally
+                        && tallies.add(&pass).map_err(|problem| walk.file().refusal(problem))?;
+                    are_tallied.resize(labels.all.len(), is_tallied);
                     next_token = pass.first_token + pass.token_count();
                     Census::check_size(&source.name, labels.all.len())?;
                 }
@@ -76,8 +95,11 @@ impl Survey {
         let mut labels = labels.all;
         version_1::correct(&mut labels, old, &mut findings);
         findings.has_served = labels.iter().any(|label| label.kind != Some(PassKind::Warmup));
-        let tokens = labels.iter().map(|label| (label.pass_id, label.kind)).collect();
-        Ok((Self { tokens, means, ends: walk.ends }, labels, findings))
+        let surveyed =
+            |(&Label { pass_id, kind, .. }, is_tallied)| Surveyed { pass_id, kind, is_tallied };
+        let tokens = labels.iter().zip(are_tallied).map(surveyed).collect();
+        let tallies = tallies.finish().in_file(&source.name)?;
+        Ok((Self { tokens, means, ends: walk.ends }, Found { labels, findings, tallies }))
     }
 }
 

@@ -1,68 +1,81 @@
-//! Counts the ids of passes of one token as they lie in the file, where nothing but counts is wanted.
+//! Counts the ids of tokens that were generated alone, as they lie in the file.
 
-use tensor_trace_format::recording::{Pass, Router};
+use tensor_trace_format::recording::{Kind, Pass, Router};
 
 use super::reading::UNKNOWN_EXPERT;
 use crate::model::routing::Tally;
 
 /// A model with more experts than this in all is read the slow way.
-const MAX_SLOTS: usize = 1 << 20;
+const MAX_EXPERTS: usize = 1 << 20;
+/// So many ids are counted a layer at a time, so that they and that layer's counts stay in the cache.
+const BYTES_AT_ONCE: usize = 24 << 10;
 
-/// Of passes that are laid out alike.
+/// Of passes that are laid out like the first.
 #[derive(Default)]
 pub struct Tallies {
     first: Option<Pass>,
-    routers: Vec<Router>,
-    /// For each router a slot for each expert, and one for any id past them.
-    slots: Vec<u32>,
+    /// With a count for every id that fits one byte, or else for each expert and one for all past them.
+    layers: Vec<(Router, Vec<u32>)>,
+    uncounted: Vec<u8>,
     tokens: u32,
-}
-
-fn slots_of(router: &Router) -> usize {
-    usize::from(router.experts) + 1
 }
 
 impl Tallies {
     /// False for a pass that it doesn't take.
     #[inline]
     pub fn add(&mut self, pass: &Pass) -> Result<bool, &'static str> {
-        let is_plain =
-            matches!(&pass.tokens[..], [only] if only.is_output && only.summed.is_none());
-        if !is_plain || pass.may_repeat || pass.sum.is_some() {
+        let is_plain = matches!(&pass.tokens[..], [only]
+            if only.kind == Kind::Decode && only.is_output && only.summed.is_none());
+        if !is_plain || pass.may_repeat {
             return Ok(false);
         }
         if self.first.is_none() {
-            self.routers = pass.choices()?.iter().map(|choices| choices.router).collect();
-            let slots = self.routers.iter().map(slots_of).sum();
-            if slots > MAX_SLOTS {
+            let routers = Vec::from_iter(pass.choices()?.iter().map(|choices| choices.router));
+            let slots = |router: &Router| usize::from(router.experts).max(255) + 1;
+            if !(1..=MAX_EXPERTS).contains(&routers.iter().map(slots).sum()) {
                 return Ok(false);
             }
-            (self.first, self.slots) = (Some(pass.clone()), vec![0; slots]);
+            self.layers = routers.iter().map(|router| (*router, vec![0; slots(router)])).collect();
+            self.first = Some(pass.clone());
         }
-        if !self.first.as_ref().is_some_and(|first| first.is_laid_out_like(pass)) {
-            return Ok(false);
+        let is_taken = self.first.as_ref().is_some_and(|first| first.is_laid_out_like(pass));
+        if is_taken {
+            self.uncounted.extend_from_slice(pass.id_bytes());
+            self.tokens += 1;
+            if self.uncounted.len() >= BYTES_AT_ONCE {
+                self.count();
+            }
         }
-        let mut slots = &mut self.slots[..];
-        for choices in pass.lone_choices(&self.routers) {
-            let own = slots.split_off_mut(..slots_of(&choices.router)).unwrap_or_default();
-            let past = own.len() - 1;
-            choices.for_each_id(|id| own[usize::from(id).min(past)] += 1);
-        }
-        self.tokens += 1;
-        Ok(true)
+        Ok(is_taken)
     }
 
-    pub fn finish(self) -> Result<Vec<Tally>, &'static str> {
-        let mut slots = &self.slots[..];
-        let tally = |router: &Router| match slots.split_off(..slots_of(router)) {
-            Some([by_expert @ .., 0]) => Ok(Tally {
-                layer: router.layer,
-                stacks: router.stacks,
-                tokens: self.tokens,
-                by_expert: by_expert.to_vec(),
-            }),
-            _ => Err(UNKNOWN_EXPERT),
+    fn count(&mut self) {
+        let Some(first) = &self.first else { return };
+        let mut start = 0;
+        for (router, counts) in &mut self.layers {
+            let place = start..start + usize::from(router.top_k) * router.id_bytes();
+            start = place.end;
+            let tokens = self.uncounted.chunks_exact(first.id_bytes().len());
+            let (own, past) = (tokens.map(|token| &token[place.clone()]), counts.len() - 1);
+            let add = |count: &mut u32| *count = count.wrapping_add(1);
+            match counts.first_chunk_mut::<256>().filter(|_| router.id_bytes() == 1) {
+                Some(counts) => own.flatten().for_each(|id| add(&mut counts[usize::from(*id)])),
+                None => (own.flat_map(|ids| ids.as_chunks().0)).for_each(|id| {
+                    add(&mut counts[usize::from(u16::from_le_bytes(*id)).min(past)])
+                }),
+            }
+        }
+        self.uncounted.clear();
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Tally>, &'static str> {
+        self.count();
+        let tally = |(router, mut by_expert): (Router, Vec<u32>)| {
+            if by_expert.drain(usize::from(router.experts)..).any(|count| count > 0) {
+                return Err(UNKNOWN_EXPERT);
+            }
+            Ok(Tally { layer: router.layer, stacks: router.stacks, tokens: self.tokens, by_expert })
         };
-        self.routers.iter().filter(|_| self.tokens > 0).map(tally).collect()
+        self.layers.into_iter().map(tally).collect()
     }
 }
