@@ -123,8 +123,7 @@ def run() -> None:
         usual = np.concatenate(
             [layer.scores(some, prompts[-1]) for some in np.array_split(range(len(layer.own)), 20)]
         )
-        for knowledge, starts in [("without", [prompts[-1]] * len(answers)), ("with", prompts[:-1])]:
-            guesses = [recovered(layer, usual, *own) for own in zip(texts, starts, strict=True)]
-            are_right = np.concatenate(guesses) == np.concatenate(answers)
-            work = f"An answer's tokens that layer 0 gives away, {knowledge} its prompt"
-            report(work, f"{are_right.sum()} of {len(are_right)} ({are_right.mean():.0%})")
+        guesses = [recovered(layer, usual, sets, prompts[-1]) for sets in texts]
+        are_right = np.concatenate(guesses) == np.concatenate(answers)
+        found = f"{are_right.sum()} of {len(are_right)} ({are_right.mean():.0%})"
+        report("An answer's tokens that layer 0 gives away, without its prompt", found)

@@ -67,11 +67,8 @@ def test_flipped_bits(db, seed):
 
 def test_flipped_bits_in_the_header_and_in_a_verdict(db):
     verdict = next(place for kind, _, place in BLOCKS if kind == KEPT)
-    for at in (0, 9, verdict.start, verdict.stop - 1, len(SOUND) - 1, BLOCKS[-1][2].start + 13):
+    for at in (0, 9, len(MAGIC), verdict.start, verdict.stop - 1, len(SOUND) - 1, BLOCKS[-1][2].start + 13):
         check(db, flipped(at, 0))
-    Path("a.ttr").write_bytes(flipped(len(MAGIC), 0))
-    with pytest.raises(Error, match=r"version 3.*get a later"):
-        rows(db, "FROM read_routing('a.ttr')")
 
 
 def test_zeroed_sectors(db):

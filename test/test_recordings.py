@@ -1,6 +1,8 @@
 """Recordings of version 2: the stored one, against a decoder that follows the manual, and invented ones."""
 
 import gzip
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ from duckdb import Error
 from bench.recordings import DECODE, DRAFT, KEPT, PASS, PROMPT, SETUP, block, opening, routers
 from bench.shapes import BLOCK_BYTES, BLOCK_VALUES, HIDDEN, WIDTH, shard, tensors
 from support import recordings
-from support.host import one, rows
+from support.host import ROOT, one, rows
 from support.recordings import STORED
 
 NOON = 1_798_545_600 * 10**6  # 2026-12-29T12:00Z
@@ -183,6 +185,18 @@ def test_a_missing_file_is_a_finding_unless_it_is_the_first(db):
         True,
     )
     assert one(db, "SELECT bool_or(experts_complete) FROM tt.expert_hotness('chats')") is False
+
+
+def test_files_that_were_joined_in_the_wrong_order_are_a_finding(db):
+    Path("chats/a.ttr").write_bytes(a_file([2, 3]) + a_file([0, 1]))
+    assert one(db, "SELECT severity, code FROM tt.diagnose('chats')") == ("warning", "passes_out_of_order")
+
+
+def test_a_file_of_version_1_from_before_a_stretch_is_passed_over(db):
+    Path("chats/a.ttr").write_bytes(a_file([0]))
+    old = shutil.copy(ROOT / "sample/chats/granite.ttr", "chats")
+    os.utime(old, (NOON / 1e6 - 7200,) * 2)
+    assert passes_by_run(db, "chats#since=2026-12-29 11:00 UTC") == [("chats/a.ttr", [0])]
 
 
 def test_numbers_may_outgrow_an_integer(db):

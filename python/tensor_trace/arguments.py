@@ -1,6 +1,7 @@
 """The command's options and help."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -61,8 +62,10 @@ def choose_stretch(arguments: argparse.Namespace) -> None:
         if (time := getattr(arguments, name, None)) is not None:
             if arguments.trace is None:
                 raise Refusal(f"--{name} is for a recording; pass --data too")
-            if set(time) & set("/#&"):
-                raise Refusal(f"--{name} takes a time like 2026-12-01 or '2026-12-01 14:30', not {time!r}")
+            if amounts.seconds(time) is None and not re.fullmatch(r"\d{4}-[^/#&]*", time.strip()):
+                raise Refusal(
+                    f"--{name} takes a time like 2026-12-01 or '2026-12-01 14:30', or an age like 30min, 12h or 7d, not {time!r}"
+                )
             arguments.trace = with_choice(arguments.trace, f"{name}={amounts.time(time)}")
 
 

@@ -168,4 +168,5 @@ CREATE MACRO tt.main.advise(
 FROM query(format('FROM tt.main._advice({}, {}, {}, {}, {}, {}, {})',
     _tt_literal(map), _tt_literal(ram::VARCHAR), _tt_literal(vram::VARCHAR), _tt_literal(trace),
     tt.main._setup_sql(if(trace IS NULL, _tt_setup(map), _tt_setup(trace))[1], context, kv_type, read_ahead, sequences),
-    _tt_literal(disk_speed::VARCHAR), _tt_literal(resident_speed::VARCHAR)));
+    _tt_literal(disk_speed::VARCHAR), _tt_literal(resident_speed::VARCHAR)))
+WHERE tt.main._require(NOT _tt_setup(trace)[1]['has_other_models'], 'the data is of several models, as with a draft model; name one model''s files, by a glob');

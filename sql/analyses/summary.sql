@@ -116,7 +116,7 @@ END}] || list_transform(coalesce(findings, []), lambda finding: {topic: finding.
             CASE
                 WHEN NOT has_experts THEN 'The model has no experts, so each token reads them all.'
                 WHEN curve IS NULL THEN 'That holds them all. Whether less would do can''t be told without the experts of each token, or their shares.'
-                    || if(recorded['sums_prompts'], ' A recording has those of its prompts only with --text.', '')
+                    || if(recorded['sums_prompts'] AND timing.generated_tokens IS NULL, ' A recording has those of its prompts only with --text.', '')
                 WHEN enough_bytes = all_bytes THEN 'That holds them all: with less, llama.cpp is predicted to lose over a tenth of its speed.'
                 ELSE format('With that, llama.cpp is predicted to keep 90% of the speed that it has with all {} of weights in RAM.', tt.main._size_text(all_bytes))
             END)

@@ -19,6 +19,11 @@ impl Stamp {
         let (identity, changed) = identity_and_change(&file);
         Some(Self { identity, len: file.len(), modified: file.modified().ok(), changed })
     }
+
+    /// In microseconds since 1970.
+    pub fn modified_us(&self) -> Option<i64> {
+        self.modified?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_micros().try_into().ok()
+    }
 }
 
 #[cfg(unix)]

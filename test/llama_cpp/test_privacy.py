@@ -67,6 +67,17 @@ def test_a_prompt_that_comes_by_the_token_is_still_summed(db, weights):
     assert one(db, "SELECT count(*) > 0, count(expert_ids) FROM read_tensor_trace('chats/ops')") == (True, 0)
 
 
+def test_a_prompt_that_grows_by_a_token_is_not_taken_for_an_answer(db):
+    """The server computes just the new token, as it does in a step of generating."""
+    with llama.server("-np", 1, flags=[]) as server:
+        answers = [
+            server.complete(tokens_of("Hello2345"[:length]), n)
+            for length, n in [(5, 9), (6, 9), (7, 1), (8, 1), (9, 1)]
+        ]
+    assert [answer["timings"]["prompt_n"] for answer in answers] == [6, 1, 1, 1, 1]
+    assert one(db, "SELECT prompt_tokens, generated_tokens FROM tt.run_summary('chats')") == (10, 16)
+
+
 def test_all_that_sizing_needs_is_as_with_text(db):
     command = completion(prompt=SECRET * 2, tokens=130)
     run(recorded(*command, output="private", flags=["--ops"]))

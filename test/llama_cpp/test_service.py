@@ -168,11 +168,9 @@ def test_weights_on_a_gpu_take_no_ram(db):
 def test_each_start_has_its_own_summary_and_an_idle_one_is_no_error(db):
     with llama.server(flags=[]):
         pass
+    assert list(said(db)) == ["checks", "note"] and "nothing wrong" in said(db)["checks"]
     for context in (256, 512):
         run(recorded(*completion(context=context)))
-    lines = rows(
-        db, "SELECT list(topic), list(sentence)[-2] FROM tt.summary('chats') GROUP BY run ORDER BY run"
-    )
-    assert lines[0] == (["checks", "note"], "The checks found nothing wrong.")
-    assert [command.split(" -c ")[1][:3] for _, command in lines[1:]] == ["256", "512"]
+    commands = rows(db, "SELECT sentence FROM tt.summary('chats') WHERE topic = 'command'")
+    assert [command.split(" -c ")[1][:3] for (command,) in commands] == ["256", "512"]
     assert b"It generated 14 tokens" in run([*COMMAND, "summary", "chats", "--pool"]).stdout

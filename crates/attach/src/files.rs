@@ -128,7 +128,7 @@ impl Files {
         static NUMBER: AtomicU64 = AtomicU64::new(1);
         let (time, number) =
             (time.strftime("%Y%m%d-%H%M%S"), NUMBER.fetch_add(1, Ordering::Relaxed));
-        format!("{time}-{}-{number}-{}", self.process, self.model_name)
+        format!("{time}-{}-{number:03}-{}", self.process, self.model_name)
     }
 
     fn create(&mut self, folder: &Path, stem: &str) -> io::Result<()> {

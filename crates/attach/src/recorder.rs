@@ -102,6 +102,10 @@ impl Recorder {
         self.write(|recording| recording.kept(kept.as_slice()))
     }
 
+    pub fn note_drawn(&mut self, token: i32) {
+        self.sequences.note_drawn(token);
+    }
+
     /// Adds, once, what no graph tells.
     pub fn complete_setup(&mut self, add: impl FnOnce(&mut Setup)) -> Result<()> {
         if std::mem::replace(&mut self.has_whole_setup, true) {

@@ -1,6 +1,6 @@
 //! What a run says of itself, near the start of its files.
 
-use tensor_trace_format::recording::{Home, Item, Kind, Setup, Shard};
+use tensor_trace_format::recording::{Home, Item, Kind, Setup, Shard, v1};
 
 use super::{Found, Items, Source};
 use crate::error::Result;
@@ -59,6 +59,12 @@ impl Description {
             }
         }
         Ok(false)
+    }
+
+    /// The name and size of its first file. Runs of version 1 may be taken together whatever theirs are.
+    pub fn model(&self) -> Option<(String, u64)> {
+        let (_, shards) = self.layout.as_ref().filter(|_| self.version > v1::VERSION)?;
+        Some((shards[0].file_name.clone(), shards[0].file_bytes))
     }
 
     /// The names of the weights that were there.

@@ -52,7 +52,10 @@ impl Items {
             run: None,
             version_1: None,
         };
-        match version {
+        // A block's marker names its version too, and has a checksum.
+        let has_blocks =
+            items.stream.first_bytes().get(MAGIC.len() + 1..).and_then(Frame::at_start_of);
+        match version.filter(|_| has_blocks.is_none()) {
             None | Some(VERSION) => {}
             Some(v1::VERSION) => {
                 items.has(MAGIC.len() + 1)?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use tensor_trace_format::recording::{Item, Shard, Start, VERSION};
+use tensor_trace_format::recording::{Item, Kind, Start, VERSION};
 
 use super::{Choice, Description, Found, Items, Opener, Step, Walk, in_folder, without_choice};
 use crate::error::{Error, Result};
@@ -31,7 +31,8 @@ struct Heading {
     span: Option<Range<i64>>,
 }
 
-/// The runs that the patterns name, with each folder of recordings spelled out.
+/// The runs that the patterns name, with each folder of recordings spelled out. A start that served nothing
+/// is left out, unless there is no other.
 pub fn sources(files: &Files, patterns: &[String]) -> Result<Vec<Source>> {
     let choice = Choice::of(patterns)?;
     let open: Opener = Arc::new({
@@ -45,7 +46,7 @@ pub fn sources(files: &Files, patterns: &[String]) -> Result<Vec<Source>> {
         runs.resize_with(runs.len().max(place + 1), Vec::new);
         runs[place].push(heading);
     }
-    let mut sources = Vec::new();
+    let (mut sources, mut idle) = (Vec::new(), Vec::new());
     for mut run in runs {
         run.sort_by_key(|heading| heading.first_pass);
         run.retain(|heading| heading.may_be_in(&choice));
@@ -53,11 +54,13 @@ pub fn sources(files: &Files, patterns: &[String]) -> Result<Vec<Source>> {
         let own = first.is_recording.then(|| run.iter().map(|file| file.path.clone()).collect());
         let (name, members) = (first.path.clone(), Vec::from_iter(own));
         let source = Source { name, members, choice: choice.clone(), open: open.clone() };
-        let starts_within =
-            |file: &Heading| choice.takes(file.span.as_ref().map(|span| span.start));
-        if run.iter().any(starts_within) || source.has_anything()? {
-            sources.push(source);
+        match first.run.is_none() || source.has_anything()? {
+            true => sources.push(source),
+            false => idle.push(source),
         }
+    }
+    if sources.is_empty() && choice.stretch.is_none() {
+        sources = idle;
     }
     if sources.is_empty() && choice.stretch.is_some() {
         let problem =
@@ -84,19 +87,13 @@ fn paths(files: &Files, patterns: &[String]) -> Result<Vec<String>> {
 }
 
 fn pooled(sources: Vec<Source>) -> Result<Vec<Source>> {
-    let shapes = |shards: Vec<Shard>| {
-        let tensors = shards.into_iter().flat_map(|shard| shard.header.tensors);
-        tensors.map(|tensor| (tensor.name, tensor.shape)).collect::<HashSet<_>>()
-    };
     let mut first = None;
     for source in &sources {
-        let Some(own) = Description::of(source)?.layout.map(|(_, shards)| shapes(shards)) else {
-            continue;
-        };
+        let Some(own) = Description::of(source)?.model() else { continue };
         let (name, known) = first.get_or_insert_with(|| (&source.name, own.clone()));
         if *known != own {
             let problem =
-                format!("its model isn't that of \"{name}\"; pool one model's files, by a glob");
+                format!("its model isn't that of \"{name}\"; name one model's files, by a glob");
             return Err(Error::in_file(&source.name, problem));
         }
     }
@@ -113,10 +110,13 @@ impl Source {
         Walk::of(self.clone())
     }
 
-    /// Whether its stretch has a pass, or damage that may have been one.
+    /// Whether its stretch has a pass other than a warm-up, or damage that may have been one.
     fn has_anything(&self) -> Result<bool> {
-        let is_something =
-            |step: &Result<Step>| matches!(step, Err(_) | Ok(Step::Pass(_) | Step::Damage { .. }));
+        let is_something = |step: &Result<Step>| match step {
+            Ok(Step::Pass(pass)) => pass.tokens.iter().any(|token| token.kind != Kind::Warmup),
+            Ok(Step::Damage { .. } | Step::Late { .. }) | Err(_) => true,
+            Ok(_) => false,
+        };
         Ok(self.walk().find(is_something).transpose()?.is_some())
     }
 }
@@ -131,11 +131,16 @@ impl Heading {
             };
         };
         let mut items = Items::open(&path, stream)?;
-        if items.version() < VERSION && choice.stretch.is_some() {
-            let problem = "version 1 has no wall clock to choose a stretch by; leave this file out";
-            return Err(Error::in_file(&path, problem));
-        }
         let mut heading = Self { path, is_recording: true, ..Self::default() };
+        if items.version() < VERSION && choice.stretch.is_some() {
+            // All that is known is that it ended before its file was last written.
+            let end = Stamp::of(&heading.path).and_then(|stamp| stamp.modified_us());
+            heading.span = end.map(|end| i64::MIN..end);
+            if heading.may_be_in(choice) {
+                let problem = "version 1 has no wall clock to choose a stretch by; move this file out of the folder";
+                return Err(Error::in_file(&heading.path, problem));
+            }
+        }
         for found in items.by_ref() {
             match found? {
                 Found::Item(Item::Start(Start { first_pass, span, .. })) => {

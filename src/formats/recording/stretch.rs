@@ -72,9 +72,9 @@ impl Choice {
 /// A time without a zone is this machine's.
 fn instant(text: &str) -> Result<i64, String> {
     let local = |_| TimeZone::system().to_timestamp(text.trim().parse::<DateTime>()?);
-    text.trim().parse().or_else(local).map(Timestamp::as_microsecond).map_err(|_| {
+    text.trim().replace(" UTC", "Z").parse().or_else(local).map(Timestamp::as_microsecond).map_err(|_| {
         format!(
-            "{} is no time; write one like 2026-12-01, 2026-12-01 14:30 or 2026-12-01T14:30Z",
+            "{} is no time; write one like 2026-12-01, 2026-12-01 14:30, 2026-12-01 14:30 UTC or 2026-12-01T14:30+01:00",
             excerpt(text)
         )
     })

@@ -28,6 +28,10 @@ pub enum Step {
         path: String,
         offset: usize,
     },
+    /// A pass that comes after later ones, and is left out.
+    Late {
+        path: String,
+    },
     /// So many passes are lacking before this place.
     Gap {
         path: String,
@@ -43,6 +47,8 @@ pub struct Walk {
     waiting: Option<Box<Pass>>,
     /// For each member so far, the number after its last pass's.
     pub ends: Vec<u64>,
+    /// The member's passes so far that no file has had.
+    skipped: Vec<Range<u64>>,
     /// Those of an earlier walk, past which the files have grown since.
     limits: Option<Vec<u64>>,
     /// What is added to the member's numbers, from its first pass that is taken.
@@ -62,7 +68,18 @@ impl Walk {
     pub(super) fn of(source: Source) -> Self {
         let (ends, next) = (vec![0; source.members.len()], Numbers::default());
         let (items, waiting, limits, shift) = (None, None, None, None);
-        Self { source, member: 0, next_file: 0, items, waiting, ends, limits, shift, next }
+        Self {
+            source,
+            member: 0,
+            next_file: 0,
+            items,
+            waiting,
+            ends,
+            skipped: Vec::new(),
+            limits,
+            shift,
+            next,
+        }
     }
 
     pub fn up_to(self, ends: Vec<u64>) -> Self {
@@ -118,7 +135,10 @@ impl Walk {
                     self.items = Some(Items::open(path, (self.source.open)(path)?)?);
                     self.next_file += 1;
                 }
-                None => (self.member, self.next_file, self.shift) = (self.member + 1, 0, None),
+                None => {
+                    (self.member, self.next_file, self.shift) = (self.member + 1, 0, None);
+                    self.skipped.clear();
+                }
             }
         }
         Ok(None)
@@ -126,9 +146,14 @@ impl Walk {
 
     fn pass(&mut self, pass: Box<Pass>) -> Result<Option<Step>> {
         let end = &mut self.ends[self.member];
-        // A copy of a file may lie beside it.
-        let Some(missing) = pass.number.checked_sub(*end) else { return Ok(None) };
         let is_taken = self.source.choice.takes(pass.time_us);
+        let Some(missing) = pass.number.checked_sub(*end) else {
+            // Otherwise it is from a copy of a file.
+            let gap = self.skipped.get(self.skipped.partition_point(|gap| gap.end <= pass.number));
+            let is_new = is_taken && gap.is_some_and(|gap| gap.contains(&pass.number));
+            return Ok(is_new.then(|| Step::Late { path: self.file().path().to_owned() }));
+        };
+        self.skipped.extend((missing > 0).then_some(*end..pass.number));
         if missing > 0 && is_taken && *end > 0 {
             *end = pass.number;
             self.waiting = Some(pass);

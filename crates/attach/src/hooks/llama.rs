@@ -4,20 +4,39 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 
 use anyhow::Result;
-use tensor_trace_capture::ggml::Opaque;
+use tensor_trace_capture::ggml::{self, Opaque};
 use tensor_trace_format::recording::Setup;
 
 use super::{in_context, linker};
-use crate::process::while_recording;
+use crate::process::{guarded, while_recording, with_context};
 use crate::recorder::{Recorder, Scores};
 
 thread_local! {
     /// A `llama_context` doesn't show its scheduler, but it waits for that before it gives an output.
     static WAITED_FOR: Cell<Option<Opaque>> = const { Cell::new(None) };
+    /// The key of the context whose output was just read. The next token that a sampler accepts is drawn from that.
+    static DRAWING: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 pub fn note_wait(scheduler: Opaque) {
     WAITED_FOR.set(Some(scheduler));
+}
+
+/// # Safety
+/// It must follow [`waiting`] at once, so that the scheduler is still live.
+pub unsafe fn expect_a_draw() {
+    // SAFETY: as the caller promises, and work goes on only where ggml is set up.
+    let key = |scheduler| guarded(|_| Ok(unsafe { ggml::first_backend(scheduler) }.addr()));
+    DRAWING.set(WAITED_FOR.get().and_then(key));
+}
+
+pub fn note_accepted(token: i32) {
+    if let Some(key) = DRAWING.take() {
+        guarded(|_| {
+            with_context(key, |context| context.recorder.note_drawn(token));
+            Ok(())
+        });
+    }
 }
 
 /// Makes a call that waits for `context`, and shows its result to that context's recorder.

@@ -72,7 +72,14 @@ hooks! {
     }
 
     fn llama_get_logits_ith(real, context: Opaque, token: i32) -> *const f32 {
-        llama::waiting(context, || real(context, token), |recorder, scores| recorder.note_reading(llama::start_of(scores)))
+        let scores = llama::waiting(context, || real(context, token), |recorder, scores| recorder.note_reading(llama::start_of(scores)));
+        llama::expect_a_draw();
+        scores
+    }
+
+    fn llama_sampler_accept(real, sampler: Opaque, token: i32) -> () {
+        llama::note_accepted(token);
+        real(sampler, token)
     }
 
     fn ggml_backend_sched_synchronize(real, scheduler: Opaque) -> () {

@@ -4,7 +4,7 @@
 //! to just the cells of its own text. The latest of those is the token before it. And a program can
 //! draw a token only once it has waited for the outputs, which ends a *round* of passes.
 
-mod drafts;
+mod draws;
 #[cfg(test)]
 mod tests;
 
@@ -58,7 +58,9 @@ pub struct Sequences {
     last_pass_tokens: usize,
     count: i32,
     recent: VecDeque<Stored>,
-    draws: drafts::Draws,
+    draws: draws::Draws,
+    /// The tokens that were drawn after each recent round, if all were seen.
+    drawn: VecDeque<(u64, Vec<i32>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +79,8 @@ struct Stored {
     is_drawn_from: bool,
     /// Whether it is its sequence's only token in its pass.
     is_alone: bool,
+    /// Whether its pass has any other token.
+    is_in_batch: bool,
 }
 
 pub struct Placed {
@@ -101,10 +105,9 @@ impl Sequences {
     pub fn place(&mut self, first: u64, entries: &[Entry], attention: &dyn Attention) -> Placed {
         let joins_last = !std::mem::take(&mut self.has_waited) && self.pass > 0;
         if !joins_last {
-            self.round += 1;
-            self.draws = drafts::Draws::default();
+            self.end_round();
         }
-        self.pass += 1;
+        (self.pass, self.last_pass_tokens) = (self.pass + 1, entries.len());
         self.recent.drain(..self.recent.len().saturating_sub(REMEMBERED_TOKENS));
         let start = self.recent.len();
         for (token, entry) in entries.iter().enumerate() {
@@ -118,7 +121,6 @@ impl Sequences {
             self.keep_drafts_before(stretch[0], &mut kept);
             self.label(stretch);
         }
-        self.last_pass_tokens = entries.len();
         let token = |&Stored { kind, entry, sequence, .. }: &Stored| Token {
             kind,
             is_output: entry.is_output,
@@ -154,6 +156,7 @@ impl Sequences {
             kind: Kind::Prompt,
             is_drawn_from: false,
             is_alone: false,
+            is_in_batch: self.last_pass_tokens > 1,
         });
     }
 
@@ -200,7 +203,10 @@ impl Sequences {
         let mut before = self.before(stretch[0]).map(|at| self.recent[at]);
         // Speculative decoding checks several tokens at once, and needs the output of each.
         let is_generated = outputs == stretch.len()
-            && before.is_some_and(|before| self.may_generate_after(&before, stretch.len()));
+            && before.is_some_and(|before| {
+                self.may_generate_after(&before, stretch.len())
+                    && self.may_be_drawn(self.recent[stretch[0]].entry, &before)
+            });
         for at in stretch {
             let kind = match before.filter(|_| is_generated) {
                 Some(before) => self.generated_kind(&self.recent[*at], &before),
@@ -217,7 +223,7 @@ impl Sequences {
     fn may_generate_after(&self, before: &Stored, tokens: usize) -> bool {
         if before.round == self.round {
             // A check of drafts may be split into several passes.
-            return before.kind != Kind::Prompt && self.last_pass_tokens > 1;
+            return before.kind != Kind::Prompt && before.is_in_batch;
         }
         let is_fed = tokens > 1 || (before.kind == Kind::Prompt && before.is_alone);
         before.is_drawn_from && !(self.reads_all_outputs && is_fed)

@@ -146,6 +146,16 @@ fn so_do_the_draws_of_two_requests_that_are_alike() {
 }
 
 #[test]
+fn another_texts_pass_may_come_in_the_middle_of_a_check() {
+    check(&[
+        ("a0 a1! b0 b1!", "0p0 0p1 1p0 1p1"),
+        ("a2! a3!", "0d2 0?3"),
+        ("+ b2!", "1d2"),
+        ("+ a4!", "0?4"),
+    ]);
+}
+
+#[test]
 fn drafts_after_the_end_of_a_text_are_not_kept() {
     let mut cache = Cache::default();
     cache.run("a17!");

@@ -17,6 +17,9 @@ pub struct Group {
     first_run: usize,
     own_map: Option<String>,
     free_ram: Option<i64>,
+    /// As [`Description::model`] has it.
+    known_model: Option<(String, u64)>,
+    has_other_models: bool,
     facts: Facts,
 }
 
@@ -34,6 +37,7 @@ struct Facts {
 pub const FIELDS: Fields<Group> = fields! { Group;
     /// A recording that can serve as the map.
     own_map: &str = |group| group.own_map.as_deref(),
+    has_other_models: bool = |group| group.has_other_models,
     free_ram: i64 = |group| group.free_ram,
     context_tokens: i64 = |group| group.facts.setup.context.map(i64::from),
     slots: i64 = |group| group.facts.setup.sequences.map(i64::from),
@@ -57,9 +61,10 @@ pub fn setup(files: &Files, arguments: &[Input], output: &mut Output) -> Result<
         let groups = groups(files, &arguments[0].value(row)?).unwrap_or_default();
         let of_models = || groups.iter().filter(|group| group.own_map.is_some());
         let first = of_models().min_by_key(|group| group.first_run).map(|group| &group.facts.model);
-        all.push(
-            of_models().rfind(|own| Some(&own.facts.model) == first).cloned().unwrap_or_default(),
-        );
+        let latest = of_models().rfind(|own| Some(&own.facts.model) == first).cloned();
+        let models =
+            foldhash::HashSet::from_iter(groups.iter().filter_map(|own| own.known_model.as_ref()));
+        all.push(Group { has_other_models: models.len() > 1, ..latest.unwrap_or_default() });
         Ok(())
     })
 }
@@ -101,6 +106,8 @@ impl Group {
         Ok(Self {
             paths: paths.into_iter().map(|path| path + &source.choice.ending).collect(),
             first_run,
+            known_model: about.model(),
+            has_other_models: false,
             own_map: about.layout.as_ref().map(|(path, _)| path.clone()),
             free_ram: setup.available_ram_bytes.and_then(|bytes| bytes.try_into().ok()),
             facts: Facts {

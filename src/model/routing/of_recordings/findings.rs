@@ -14,6 +14,7 @@ pub struct Findings {
     last_damage: Option<(String, usize)>,
     first_gap: Option<String>,
     missing_passes: u64,
+    has_late_passes: bool,
     others: Vec<Finding>,
     pub has_served: bool,
 }
@@ -36,6 +37,16 @@ impl Findings {
         self.missing_passes = self.missing_passes.saturating_add(passes);
     }
 
+    pub fn add_late(&mut self, path: &str) {
+        if !std::mem::replace(&mut self.has_late_passes, true) {
+            let message = format!(
+                "\"{path}\" has passes that come after later ones, and those are left out. If it joins several files, \
+                 pass their folder instead. If it is a sound copy of a damaged file, remove that one."
+            );
+            self.add("warning", "passes_out_of_order", message);
+        }
+    }
+
     pub fn add_cut(&mut self, path: &str, offset: usize) {
         let message = format!(
             "\"{path}\" ends within the block at byte {offset}, which is left out. It is still being written, \
@@ -52,7 +63,7 @@ impl Findings {
     }
 
     pub fn has_losses(&self) -> bool {
-        self.damaged_places > 0 || self.missing_passes > 0
+        self.damaged_places > 0 || self.missing_passes > 0 || self.has_late_passes
     }
 
     pub fn into_list(mut self) -> Vec<Finding> {

@@ -85,6 +85,7 @@ impl Survey {
                     findings.add_damage(path, bytes);
                 }
                 Step::CutOff { path, offset } => findings.add_cut(&path, offset),
+                Step::Late { path } => findings.add_late(&path),
                 Step::Gap { path, passes } => findings.add_gap(path, passes),
             }
             steps += 1;
