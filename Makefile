@@ -22,8 +22,8 @@ RECORDER_OUTPUT = $(abspath $(or $(CARGO_TARGET_DIR),target))/recorder-$(CPU)
 RECORDER_CARGO = cd crates/recorder && CARGO_TARGET_DIR=$(RECORDER_OUTPUT) cargo
 
 TESTS := $(wildcard test/test_*.py)
-# These check the policies and the SQL's text, which no version of DuckDB can change.
-ALIKE_EVERYWHERE := test/test_cache_policies.py test/test_sql_sources.py
+# These check the policies, the checksums and the SQL's text, which no version of DuckDB can change.
+ALIKE_EVERYWHERE := test/test_cache_policies.py test/test_damaged_recordings.py test/test_sql_sources.py
 
 # These need nothing of Unix, and no program but Python.
 PORTABLE_TESTS := test/test_sqllogic.py test/test_portable.py test/test_sample.py

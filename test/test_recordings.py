@@ -290,4 +290,4 @@ def test_prompts_alone_have_a_summary_but_no_prediction(db):
     db.execute(one(db, "FROM tt.workspace('chats', save_as := 'all.duckdb')"))
     assert one(db, "FROM tt.report('chats')")
     with pytest.raises(Error, match="--text"):
-        rows(db, "FROM tt.advise('chats', '1 GB', trace := 'chats')")
+        rows(db, "FROM tt.predict_speed('chats', 'chats', ['2 GB'], '1 GB/s', 10)")
