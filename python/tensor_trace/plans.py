@@ -20,7 +20,7 @@ def write(arguments: argparse.Namespace) -> None:
         dense_first=True,
     )
     sql = f"""CREATE TABLE plan AS {plan};
-        SELECT CASE WHEN count(*) = 0 THEN error('there is nothing to lock; check that the data has tokens, and that --ram is a size such as 6GB') END FROM plan;
+        SELECT CASE WHEN count(*) = 0 THEN error('there is nothing to lock; check that the data has tokens, and give --ram a size with a unit, such as 6GB') END FROM plan;
         COPY (SELECT shard, offset_start, offset_end, size_bytes, shard_end FROM plan) TO {literal(output)} (FORMAT csv);
         SELECT count(*), sum(size_bytes), coalesce(max(plan_expert_share), 0) FROM plan"""
     ((ranges, size, share),) = query(sql, "Planning").rows

@@ -87,6 +87,7 @@ impl Run<'_> {
             position: Some(self.position + at as i32),
             vocab_id: Some(*id),
             text: Some(printable(&self.model.text_of(*id))),
+            summed: None,
         };
         let tokens: Vec<_> = ids.iter().enumerate().map(token).collect();
         let only_text = tokens[0].text.as_deref().filter(|_| ids.len() == 1);
