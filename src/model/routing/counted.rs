@@ -18,6 +18,8 @@ pub struct Selection {
     pub sample: Option<Sample>,
     /// Whether nothing but their counts will be asked for, so that [`super::Tally`] will do.
     pub only_counts: bool,
+    /// Whether their weights won't be, so that a recording's means need not be held.
+    pub without_weights: bool,
 }
 
 impl Selection {

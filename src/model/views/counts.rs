@@ -12,7 +12,6 @@ const OF_ORDER: [&str; 3] = ["repeated", "repeatable", "longest_streak"];
 pub struct Counts {
     totals: Arc<Totals>,
     layers: ById<Layer>,
-    with_weights: bool,
     recall: Option<Recall>,
     /// For an id in any layer.
     ids: Option<ById<Distinct>>,
@@ -97,15 +96,14 @@ impl View for Counts {
         Self {
             totals: Arc::new(Totals { run: name.clone(), tokens, passes }),
             layers,
-            with_weights: wants("weight_sum"),
             recall: OF_ORDER.into_iter().any(wants).then(Recall::default),
             ids: wants("id_tokens").then(ById::default),
             has_losses: run.has_losses,
         }
     }
 
-    fn needs_weights(&self) -> bool {
-        self.with_weights
+    fn needs_weights(wants: &dyn Fn(&str) -> bool) -> bool {
+        wants("weight_sum")
     }
 
     fn needs_only_counts(wants: &dyn Fn(&str) -> bool) -> bool {

@@ -7,7 +7,6 @@ use crate::model::routing::{Decision, Part, Place, Routing, Run, Token};
 
 pub struct Decisions {
     run: Arc<str>,
-    with_weights: bool,
 }
 
 pub struct Row {
@@ -73,12 +72,12 @@ impl Row {
 impl View for Decisions {
     type Row = Row;
 
-    fn new(run: &Run, wants: &dyn Fn(&str) -> bool) -> Self {
-        Self { run: run.name.clone(), with_weights: wants("weights") || wants("mean_weights") }
+    fn new(run: &Run, _: &dyn Fn(&str) -> bool) -> Self {
+        Self { run: run.name.clone() }
     }
 
-    fn needs_weights(&self) -> bool {
-        self.with_weights
+    fn needs_weights(wants: &dyn Fn(&str) -> bool) -> bool {
+        wants("weights") || wants("mean_weights")
     }
 
     fn add(&mut self, part: &Part, rows: &mut Vec<Row>) {

@@ -17,7 +17,7 @@ pub trait View: Sized + Send + 'static {
     /// `wants` says whether a row's field will be read, which spares the work for the others.
     fn new(run: &Run, wants: &dyn Fn(&str) -> bool) -> Self;
 
-    fn needs_weights(&self) -> bool {
+    fn needs_weights(_wants: &dyn Fn(&str) -> bool) -> bool {
         false
     }
 
@@ -40,8 +40,7 @@ pub struct Viewing<V> {
 
 impl<V: View> Viewing<V> {
     pub fn of(run: &Run, wants: &dyn Fn(&str) -> bool) -> Result<Self> {
-        let view = V::new(run, wants);
-        Ok(Self { parts: run.parts(view.needs_weights())?, view: Some(view) })
+        Ok(Self { parts: run.parts(V::needs_weights(wants))?, view: Some(V::new(run, wants)) })
     }
 
     /// Leaves the reading to a second thread.

@@ -24,7 +24,8 @@ pub enum Source {
 pub fn sources(lists: &Input, row: usize, slices: &HashMap<i64, Slice>) -> Result<Vec<Source>> {
     let source = |(rows, at): (&Input, usize)| {
         let value = |name| rows.try_field(name).map_or(Ok(Value::Null), |field| field.value(at));
-        let selection = selection(&value("kinds")?, &Value::Null)?;
+        let selection =
+            Selection { without_weights: true, ..selection(&value("kinds")?, &Value::Null)? };
         let reads = rows.try_field("read_passes").and_then(|passes| passes.list(at));
         Ok(match (texts(&value("paths")?), reads) {
             (Some(paths), _) => Source::Files(paths, selection),

@@ -107,9 +107,13 @@ impl<V: Listed> TableFunction for ScanView<V> {
     }
 
     fn start(&self, projection: &[usize]) -> Result<Execution> {
-        let only_counts = V::needs_only_counts(&|name| is_among::<V>(projection, name));
-        let (files, selection) =
-            (self.files.clone(), Selection { only_counts, ..self.selection.clone() });
+        let wants = |name: &str| is_among::<V>(projection, name);
+        let (only_counts, without_weights) =
+            (V::needs_only_counts(&wants), !V::needs_weights(&wants));
+        let (files, selection) = (
+            self.files.clone(),
+            Selection { only_counts, without_weights, ..self.selection.clone() },
+        );
         let traces =
             self.traces.as_ref().map(|traces| traces.scan_for(Needs::Experts)).transpose()?;
         let sources =

@@ -15,12 +15,9 @@ use super::counted::Census;
 use super::{Parts, Run, Selection};
 use crate::error::Result;
 use crate::formats::recording::Source;
-use crate::formats::trace::PassKind;
 
 pub async fn run(source: Source, selection: &Selection) -> Result<Run> {
-    let counts_answers = selection.kinds.as_ref().is_none_or(|all| all.contains(&PassKind::Decode));
-    let may_tally = selection.only_counts && selection.sample.is_none() && counts_answers;
-    let (survey, Found { labels, findings, tallies }) = Survey::of(&source, may_tally).await?;
+    let (survey, Found { labels, findings, tallies }) = Survey::of(&source, selection).await?;
     let (survey, census) = (Arc::new(survey), Arc::new(Census::of(&labels, selection)));
     Ok(Run {
         name: source.name.as_str().into(),

@@ -11,8 +11,8 @@ use super::version_1::{self, Old};
 use crate::error::{InFile, Result};
 use crate::formats::recording::{Source, Step};
 use crate::formats::trace::PassKind;
-use crate::model::routing::Tally;
 use crate::model::routing::counted::{Census, Label};
+use crate::model::routing::{Selection, Tally};
 use crate::task::pause;
 
 const STEPS_BETWEEN_PAUSES: usize = 256;
@@ -51,7 +51,10 @@ struct Labels {
 }
 
 impl Survey {
-    pub async fn of(source: &Source, may_tally: bool) -> Result<(Self, Found)> {
+    pub async fn of(source: &Source, selection: &Selection) -> Result<(Self, Found)> {
+        let counts_answers =
+            selection.kinds.as_ref().is_none_or(|all| all.contains(&PassKind::Decode));
+        let may_tally = selection.only_counts && selection.sample.is_none() && counts_answers;
         let (mut labels, mut means, mut findings) =
             (Labels::default(), Means::default(), Findings::default());
         let (mut walk, mut steps, mut next_token) = (source.walk(), 0, 0);
@@ -79,6 +82,7 @@ impl Survey {
                     Census::check_size(&source.name, labels.all.len())?;
                 }
                 Step::Kept(number) => labels.keep(number),
+                Step::Weights(_) if selection.without_weights => {}
                 Step::Weights(weights) => means.add(weights, next_token),
                 Step::Damage { path, bytes } => {
                     labels.forget_last_drafts();
