@@ -85,9 +85,9 @@ FROM _tt_simulated;
 
 -- The passes that generated one token, of an input that measured their reads.
 CREATE MACRO tt.main._measured_passes(trace, passes) AS TABLE
-SELECT run, duration_ms / 1000 AS seconds, disk_bytes::DOUBLE AS bytes
-FROM tt.main._passes(trace, NULL)
-WHERE pass_kind = 'decode' AND pass_tokens = 1 AND disk_bytes IS NOT NULL AND duration_ms IS NOT NULL;
+SELECT run, (end_ns - start_ns) / 1e6 / 1000 AS seconds, disk_bytes::DOUBLE AS bytes
+FROM tt.main._passes_of_routing(trace, NULL)
+WHERE pass_kind = 'decode' AND pass_tokens = 1 AND disk_bytes IS NOT NULL AND seconds IS NOT NULL;
 
 -- The same for counts, which measure nothing.
 CREATE MACRO tt.main._no_passes(trace, passes) AS TABLE
